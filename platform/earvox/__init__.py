@@ -1,0 +1,1 @@
+"""Simultaneous speech translation, learned from raw audio."""

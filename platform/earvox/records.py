@@ -1,0 +1,65 @@
+"""The nouns that every layer passes around."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class AudioSource:
+    """Where a recording is. It is decoded late, by whichever worker needs it."""
+
+    uri: str  # an absolute path or s3://…
+    offset_seconds: float = 0.0
+    duration_seconds: float | None = None  # None reads to the end
+    row: int | None = None  # set when `uri` is a Parquet file that holds the encoded audio
+    channel: int | None = None  # None mixes all channels
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    id: str
+    audio: AudioSource
+    language: str | None = None  # None when the corpus does not say
+    transcript: str | None = None
+    references: Mapping[str, str] = field(default_factory=dict)  # language to translation
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """An input that gave no row, or none for one target language."""
+
+    id: str
+    reason: str
+    target_language: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One boundary and the text added there, with its leading space. A wait adds nothing."""
+
+    end_seconds: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """An utterance's steps into one language."""
+
+    utterance: Utterance
+    target_language: str
+    steps: tuple[Step, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(step.text for step in self.steps)
+
+    @property
+    def duration_seconds(self) -> float:
+        return self.steps[-1].end_seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Chain(Trace):
+    """A trace synthesized from the model's own translations. Its text is the cleaned anchor."""
+
+    margin: float

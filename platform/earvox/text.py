@@ -1,0 +1,19 @@
+"""Units of text: words, or characters in scripts written without spaces."""
+
+import regex
+
+from earvox.languages import UNSPACED
+
+_WORD = regex.compile(r" ?[^ ]+")
+# A character is a grapheme cluster, so that a Thai vowel mark stays with its consonant.
+_CHARACTER = regex.compile(r" ?\X")
+
+
+def normalize(text: str) -> str:
+    """Trim `text` and collapse its inner whitespace."""
+    return " ".join(text.split())
+
+
+def units(text: str, language: str) -> list[str]:
+    """The units of normalized text. Each keeps the space before it, so joining gives `text`."""
+    return (_CHARACTER if language in UNSPACED else _WORD).findall(text)
