@@ -1,21 +1,32 @@
 """Files by URI: a local path or s3://bucket/key, through pyarrow's file systems."""
 
+import io
 import os
 import posixpath
 import uuid
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
 
 S3 = "s3://"
+SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"})
 
 
 def absolute(uri: str | os.PathLike[str]) -> str:
     """The form of `uri` that means the same in every working directory."""
     uri = os.fspath(uri)
     return uri.rstrip("/") if uri.startswith(S3) else os.path.abspath(Path(uri).expanduser())  # noqa: PTH100
+
+
+def real(folder: str) -> str:
+    """As `absolute`, with symbolic links followed, so that every spelling gives the same URI."""
+    if folder.startswith(S3):
+        return join(folder)
+    return os.path.realpath(Path(folder).expanduser())
 
 
 def join(folder: str, *names: str) -> str:
@@ -53,25 +64,94 @@ def info(uri: str) -> fs.FileInfo:
 
 
 def is_file(uri: str) -> bool:
-    return bool(info(uri).is_file)
+    return bool(info(uri).is_file) if uri.startswith(S3) else os.path.isfile(uri)  # noqa: PTH113
 
 
 def is_folder(uri: str) -> bool:
-    return bool(info(uri).type == fs.FileType.Directory)
+    if uri.startswith(S3):
+        return bool(info(uri).type == fs.FileType.Directory)
+    return os.path.isdir(uri)  # noqa: PTH112
 
 
-def files(folder: str, *, recursive: bool = True) -> list[str]:
-    """The URIs of the files under `folder`, sorted; none if it does not exist."""
+def _listing(folder: str, recursive: bool) -> list[fs.FileInfo]:
     system, path = locate(folder)
-    found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
-    scheme = folder.removesuffix(path)
-    return sorted(scheme + entry.path for entry in found if entry.is_file)
+    selector = fs.FileSelector(path, allow_not_found=True, recursive=recursive)
+    return list(system.get_file_info(selector))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    # pyarrow's local listing fails on a name that is not UTF-8 and on a loop of links.
+    return list(os.scandir(folder)) if is_folder(folder) else []
+
+
+def _walk(folder: str, recursive: bool, hidden: bool, above: tuple[str, ...]) -> Iterator[str]:
+    if (place := real(folder)) in above:
+        return
+    for entry in _entries(folder):
+        if not hidden and is_hidden(entry.name):
+            continue
+        if not (is_folder(entry.path) if entry.is_symlink() else entry.is_dir()):
+            yield entry.path
+        elif recursive:
+            yield from _walk(entry.path, recursive, hidden, (*above, place))
+
+
+def is_hidden(path: str) -> bool:
+    """Whether a relative path is one that systems and archivers leave among a user's files."""
+    return any(part.startswith(".") or part in SYSTEM_FOLDERS for part in path.split("/"))
+
+
+def files(folder: str, *, recursive: bool = True, hidden: bool = True) -> list[str]:
+    """The URIs of the files under `folder`, sorted; none if it does not exist."""
+    if not folder.startswith(S3):
+        return sorted(_walk(folder, recursive, hidden, ()))
+    found = (S3 + entry.path for entry in _listing(folder, recursive) if entry.is_file)
+    return sorted(uri for uri in found if hidden or not is_hidden(uri.removeprefix(folder)))
+
+
+def folders(folder: str) -> list[str]:
+    """The URIs of the folders directly in `folder`, sorted."""
+    if not folder.startswith(S3):
+        return sorted(entry.path for entry in _entries(folder) if is_folder(entry.path))
+    found = _listing(folder, recursive=False)
+    return sorted(S3 + entry.path for entry in found if entry.type == fs.FileType.Directory)
 
 
 def open_file(uri: str) -> pa.NativeFile:
-    """A seekable, binary reader."""
+    """A seekable, binary reader for pyarrow."""
     system, path = locate(uri)
     return system.open_input_file(path)
+
+
+class _Remote(io.RawIOBase):
+    """An object as an ordinary file: unlike pyarrow's, it may be sought past its end."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = (0, self._position, self._file.size())[whence] + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), self._file.size() - self._position)
+        data = self._file.read_at(count, self._position) if count > 0 else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def open_binary(uri: str) -> BinaryIO:
+    """A seekable, buffered Python file, for readers that ask for little at a time."""
+    if uri.startswith(S3):
+        return io.BufferedReader(_Remote(open_file(uri)), buffer_size=2**20)
+    return Path(uri).open("rb")
 
 
 def read(uri: str) -> bytes:
