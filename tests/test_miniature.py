@@ -10,6 +10,7 @@ import soundfile
 from earvox.miniature import MODEL
 from earvox.miniature.language import SLOTS, SOURCE, TARGETS, Sentence, sentence
 from earvox.miniature.speech import RATE, speak, write_corpus
+from earvox.samples import MANIFEST
 
 
 def rows_of(manifest):
@@ -75,3 +76,12 @@ def test_the_seed_decides_the_corpus(tmp_path):
         return [path.read_bytes() for path in sorted(folder.glob("*.wav"))]
 
     assert recordings("first", 1) == recordings("again", 1) != recordings("other", 2)
+
+
+def test_the_samples_are_short_english_recordings():
+    rows = rows_of(MANIFEST)
+    assert len({row["id"] for row in rows}) == 3
+    for row in rows:
+        audio = soundfile.info(MANIFEST.parent / row["audio"])
+        assert (row["language"], audio.samplerate, audio.channels) == ("en", 16_000, 1)
+        assert 5 <= audio.duration <= 7
