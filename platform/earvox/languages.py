@@ -1,5 +1,6 @@
 """Language codes and names."""
 
+import re
 from functools import cache
 
 import langcodes
@@ -8,21 +9,36 @@ from earvox.errors import UserError
 
 # Written without spaces between words, so that their units are characters.
 UNSPACED = frozenset({"zh", "yue", "ja", "th", "lo", "km", "my", "bo"})
+# A tag with a dialect that the registry lacks, as Common Voice's rm-sursilv.
+DIALECT = re.compile(r"([a-z]{2,3})[-_][a-z]{4,8}", re.IGNORECASE)
+
+
+def _by_tag(spelling: str) -> langcodes.Language | None:
+    if not langcodes.tag_is_valid(spelling) and (dialect := DIALECT.fullmatch(spelling)):
+        spelling = dialect[1]
+    return langcodes.get(spelling) if langcodes.tag_is_valid(spelling) else None
+
+
+def _by_name(spelling: str) -> langcodes.Language | None:
+    try:
+        found = langcodes.find(spelling, "en")
+    except LookupError:
+        return None
+    # The search also matches on a name's first words, which would be a guess.
+    whole = spelling.isalpha() or spelling.casefold() in (
+        found.language_name("en").casefold(),
+        f"{spelling.split()[0]} chinese".casefold(),  # FLEURS has Mandarin and Cantonese Chinese.
+    )
+    return found if whole else None
 
 
 @cache
 def _parse(spelling: str) -> langcodes.Language:
     spelling = spelling.strip()
-    try:
-        if langcodes.tag_is_valid(spelling) and langcodes.get(spelling).language:
-            return langcodes.get(spelling).prefer_macrolanguage()
-        found = langcodes.find(spelling, "en").prefer_macrolanguage()
-    except LookupError:
-        found = None
-    # The search by name also matches on a name's first words, which would be a guess.
-    if found is None or not (spelling.isalpha() and len(spelling) > 3):
+    found = _by_tag(spelling) or _by_name(spelling)
+    if found is None or not found.language:
         raise UserError(f"{spelling!r} is not a language; use a code such as de or zh")
-    return found
+    return found.prefer_macrolanguage()
 
 
 def language_code(spelling: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 from collections.abc import Generator, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -95,9 +96,10 @@ def _seek(container: InputContainer, second: int) -> tuple[Iterator[av.AudioFram
     frames = _frames(container)
     if (landed := next(frames, None)) is None:
         return frames, 0.0
-    if landed.pts is None or landed.time - first.time > second:
+    now = math.inf if landed.pts is None else float((landed.pts - first.pts) * first.time_base)
+    if now > second:
         raise BadRecord("the file's timestamps are damaged, so the offset cannot be found")
-    return itertools.chain([landed], frames), landed.time - first.time
+    return itertools.chain([landed], frames), now
 
 
 def _from_second(
