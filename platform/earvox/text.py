@@ -17,3 +17,8 @@ def normalize(text: str) -> str:
 def units(text: str, language: str) -> list[str]:
     """The units of normalized text. Each keeps the space before it, so joining gives `text`."""
     return (_CHARACTER if language in UNSPACED else _WORD).findall(text)
+
+
+def token_limit(seconds: float) -> int:
+    """More tokens than a translation of this much speech needs, also in scripts cut into bytes."""
+    return 32 + round(20 * seconds)

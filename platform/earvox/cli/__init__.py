@@ -1,0 +1,46 @@
+"""The `earvox` command. Each subcommand imports its work only once its options have parsed."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from earvox.cli.miniature import miniature
+from earvox.cli.show import show
+from earvox.cli.synthesize import synthesize
+from earvox.errors import UserError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="earvox")
+def earvox() -> None:
+    """Turn an offline speech translation model into a simultaneous one."""
+
+
+for command in (synthesize, show, miniature):
+    earvox.add_command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    log = logging.getLogger("earvox")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        earvox.main(arguments, "earvox", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        _fail(f"{error.format_message()} See --help.", 2)
+    except UserError as error:
+        _fail(str(error), 2)
+    except click.Abort:
+        _fail("interrupted; a job resumes when you run the same command again", 130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    # A message may quote a file's name or content, with line breaks or escape sequences in it.
+    line = "".join(character if character.isprintable() else " " for character in message)
+    click.echo(f"earvox: {line}", err=True)
+    sys.exit(status)

@@ -1,0 +1,59 @@
+"""Groups of options that several commands share."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+class CommaList(click.ParamType):
+    name = "a,b"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[str]:
+        return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def group(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda wrapped, option: option(wrapped), options[::-1], command)
+
+
+corpus = group(
+    click.argument("corpora", nargs=-1, metavar="[CORPUS]..."),
+    click.option("--split", help="Which of a published corpus's splits, such as train or test."),
+    click.option("--limit", type=int, help="Take at most this many utterances of each corpus."),
+    click.option("--min-seconds", type=float, help="Reject shorter recordings.  [default: 0.2]"),
+    click.option(
+        "--max-seconds", type=float, help="Reject longer recordings.  [default: 120; Whisper 30]"
+    ),
+)
+
+model = group(
+    click.option(
+        "--model",
+        help="A hub name, a folder or `miniature`."
+        "  [default: Qwen2.5-Omni-7B if a GPU can hold it, else whisper-small]",
+    ),
+    click.option(
+        "--from", "source", help="The spoken language, unless the corpus names it.  [default: en]"
+    ),
+    click.option(
+        "--engine",
+        type=click.Choice(["auto", "vllm", "transformers"]),
+        help="auto is vLLM on a GPU and transformers elsewhere.",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        help="auto takes a GPU if there is one.",
+    ),
+    click.option("--block-seconds", type=float, help="The time between boundaries.  [default: 2]"),
+)
+
+scale = group(
+    click.option("--replicas", type=int, help="Copies of the model.  [default: as many as fit]"),
+    click.option("--tensor-parallel", type=int, help="GPUs for each vLLM replica.  [default: 1]"),
+    click.option("--batch-size", type=int, help="Utterances that a replica takes at once."),
+)

@@ -1,0 +1,62 @@
+"""What an engine does: it drafts and scores tokens for many prompts at once.
+
+Engines keep no state that a caller can see. They cache what prompts have in common, which
+changes their speed and nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from earvox.prompts import Prompt, Prompter
+from earvox.vocabulary import Tokens
+
+
+class DraftRequest(NamedTuple):
+    """Decode greedily to the closing token, for at most `max_tokens` positions."""
+
+    prompt: Prompt
+    max_tokens: int
+
+
+class Draft(NamedTuple):
+    tokens: Tokens  # without the closing token
+    closed: bool  # False when the token limit ended it
+
+
+class ScoreRequest(NamedTuple):
+    """Force `tokens` after the prompt, and see what the model would have taken at each."""
+
+    prompt: Prompt
+    tokens: Tokens
+
+
+class Score(NamedTuple):
+    best: int
+    gap: float  # the best token's probability less the forced token's
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an engine has computed. Unlike time, these carry over to a model of another size."""
+
+    audio_seconds: float = 0.0  # through the audio encoder
+    tokens: int = 0  # through the decoder
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(self.audio_seconds + other.audio_seconds, self.tokens + other.tokens)
+
+    def __sub__(self, other: "Work") -> "Work":
+        return Work(self.audio_seconds - other.audio_seconds, self.tokens - other.tokens)
+
+
+class Engine(Protocol):
+    @property
+    def prompter(self) -> Prompter: ...
+
+    def draft(self, requests: Sequence[DraftRequest]) -> list[Draft]: ...
+
+    def score(self, requests: Sequence[ScoreRequest]) -> list[list[Score]]: ...
+
+    def work(self) -> Work:
+        """The totals since the engine was loaded."""

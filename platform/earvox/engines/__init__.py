@@ -1,0 +1,47 @@
+"""The engines, and the choice between them."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+from earvox.engine import Engine
+from earvox.errors import UserError
+from earvox.models.checkpoint import Checkpoint
+
+EngineName = Literal["vllm", "transformers"]
+Device = Literal["cpu", "cuda"]
+
+
+def default_engine(device: Device) -> EngineName:
+    return "vllm" if device == "cuda" and find_spec("vllm") else "transformers"
+
+
+def check_installed(name: EngineName) -> None:
+    if not find_spec(name):
+        raise UserError(
+            "vLLM is not installed; install the vllm extra, or use --engine transformers"
+        )
+
+
+def load_engine(
+    checkpoint: Checkpoint, name: EngineName, device: Device = "cpu", tensor_parallel: int = 1
+) -> Engine:
+    check_installed(name)
+    import transformers
+
+    # Omni's configuration warns about its unused talker, and loading reports the talker's weights.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        if name == "vllm":
+            from earvox.engines.vllm_engine import VllmEngine
+
+            return VllmEngine(checkpoint, device, tensor_parallel)
+        from earvox.engines.transformers_engine import TransformersEngine
+
+        return TransformersEngine.load(checkpoint, device)
+    except Exception as error:  # Damaged files, too little memory, a vLLM for other hardware…
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise UserError(
+            f"{name} could not load {checkpoint.name} on {device} ({cause});"
+            " check the model's files, --engine and --device"
+        ) from error

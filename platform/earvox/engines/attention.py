@@ -1,0 +1,135 @@
+"""The two shapes of a forward pass: many tokens over the shared pool, or one more token a row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from earvox.engines.prefix_cache import PADDING
+
+GROWTH = 32  # positions added at a time to the rows that are being decoded
+
+
+class Span(NamedTuple):
+    """Positions `start` to `end` of a row, which attend to all of the row up to themselves."""
+
+    row: int
+    start: int
+    end: int
+
+
+def _attend(q: Tensor, kv: Tensor, bias: Tensor) -> Tensor:
+    """`q` is (rows, queries, heads, size) and `kv` (2, rows, cached heads, length, size).
+
+    Heads that share a cached head become more queries of it, which every kernel supports.
+    """
+    rows, queries, heads, size = q.shape
+    grouped = q.transpose(1, 2).reshape(rows, kv.shape[2], -1, size)
+    mixed = F.scaled_dot_product_attention(grouped, kv[0], kv[1], bias)
+    return mixed.reshape(rows, heads, queries, size).transpose(1, 2)
+
+
+def _attend_audio(q: Tensor, states: Tensor) -> Tensor:
+    """`q` is (rows, queries, heads, width) and `states` (rows, frames, width)."""
+    return ((q.flatten(1, 2) @ states.mT).softmax(-1) @ states).view(q.shape)
+
+
+def _bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+
+
+def _gather(layer: Tensor, table: Tensor) -> Tensor:
+    """From (slots, 2, heads, size) to (2, rows, heads, length, size)."""
+    return layer.index_select(0, table.flatten()).unflatten(0, table.shape).permute(2, 0, 3, 1, 4)
+
+
+class Prefill:
+    """Spans of several rows. Each layer stores all its new states before any span reads them,
+    so a span may follow a prefix that another computes in the same pass."""
+
+    def __init__(
+        self,
+        pool: Tensor,
+        spans: Sequence[Span],
+        slots: Sequence[np.ndarray],
+        audio: Sequence[Tensor],
+    ) -> None:
+        starts, ends = np.array([(span.start, span.end) for span in spans]).T
+        table = np.full((len(spans), ends.max()), PADDING)
+        for line, span in zip(table, spans, strict=True):
+            line[: span.end] = slots[span.row][: span.end]
+        grid = starts[:, None] + np.arange((ends - starts).max())
+        real = grid < ends[:, None]
+        lines, offsets = real.nonzero()
+        packed = np.zeros(real.shape, np.int64)  # Padding repeats the first query.
+        packed[real] = np.arange(len(lines))
+
+        def put(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(pool.device)
+
+        self.positions = put(grid[real])
+        self._pool, self._table, self._new_slots = pool, put(table), put(table[lines, grid[real]])
+        self._packed, self._real = put(packed), (put(lines), put(offsets))
+        visible = torch.arange(table.shape[1], device=pool.device) <= put(grid)[:, None, :, None]
+        self._bias = _bias(visible, pool.dtype)
+        self._audio = torch.stack([audio[span.row] for span in spans]) if audio else None
+
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        self._pool[layer].index_copy_(0, self._new_slots, torch.stack([k, v], 1))
+        if layer == 0:
+            self._bias = self._bias.repeat(1, 1, q.shape[1] // k.shape[1], 1)
+        kv = _gather(self._pool[layer], self._table)
+        return _attend(self._pad(q), kv, self._bias)[self._real]
+
+    def attend_audio(self, q: Tensor) -> Tensor:
+        assert self._audio is not None
+        return _attend_audio(self._pad(q), self._audio)[self._real]
+
+    def _pad(self, q: Tensor) -> Tensor:
+        return q.index_select(0, self._packed.flatten()).unflatten(0, self._packed.shape)
+
+
+class Decoding:
+    """Rows that grow a token at a time, in a copy of their states that is aligned on the right."""
+
+    def __init__(self, pool: Tensor, slots: Sequence[np.ndarray], audio: Sequence[Tensor]) -> None:
+        lengths = [len(row) for row in slots]
+        self._column = max(lengths)
+        table = np.full((len(slots), self._column + GROWTH), PADDING)
+        for line, row in zip(table, slots, strict=True):
+            line[self._column - len(row) : self._column] = row
+        placed = torch.from_numpy(table).to(pool.device)
+        self._kv = [_gather(layer, placed).contiguous() for layer in pool]
+        self.positions = torch.tensor(lengths, device=pool.device)
+        columns = torch.arange(table.shape[1], device=pool.device)
+        self._bias = _bias(
+            columns >= self._column - self.positions[:, None, None, None], pool.dtype
+        )
+        self._audio = torch.stack(list(audio)) if audio else None
+
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        kv, end = self._kv[layer], self._column + 1
+        kv[0, :, :, self._column], kv[1, :, :, self._column] = k, v
+        return _attend(q[:, None], kv[:, :, :, :end], self._bias[..., :end])[:, 0]
+
+    def attend_audio(self, q: Tensor) -> Tensor:
+        assert self._audio is not None
+        return _attend_audio(q[:, None], self._audio)[:, 0]
+
+    def advance(self) -> None:
+        self.positions = self.positions + 1
+        self._column += 1
+        if self._column == self._bias.shape[-1]:
+            self._bias = F.pad(self._bias, (0, GROWTH))
+            for layer, kv in enumerate(self._kv):
+                self._kv[layer] = F.pad(kv, (0, 0, 0, GROWTH))
+
+    def keep(self, rows: Tensor) -> None:
+        self.positions, self._bias = self.positions[rows], self._bias[rows]
+        for layer, kv in enumerate(self._kv):
+            self._kv[layer] = kv.index_select(1, rows)
+        if self._audio is not None:
+            self._audio = self._audio[rows]

@@ -1,0 +1,48 @@
+"""How vLLM is started."""
+
+import os
+from typing import Any
+
+from earvox.engines.transformers_engine import dtype_for
+from earvox.models.checkpoint import Checkpoint
+from earvox.models.family import Family
+
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # The caller is a worker process already.
+    "VLLM_HOST_IP": "127.0.0.1",  # A replica never spans machines.
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_LOGGING_LEVEL": "ERROR",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+}
+CONTEXT_TOKENS = 16_384  # holds 300 s of audio and its translation
+MAX_BLOCKS = 2048  # of audio in one prompt
+
+
+def start(checkpoint: Checkpoint, family: Family, device: str, **overrides: Any) -> Any:
+    for name, value in ENVIRONMENT.items():  # vLLM reads some as it is imported.
+        os.environ.setdefault(name, value)
+    from vllm import LLM
+
+    source = checkpoint.pretrained()
+    settings = {
+        "model": source["pretrained_model_name_or_path"],
+        "revision": source.get("revision"),
+        "dtype": dtype_for(device),
+        "max_model_len": min(CONTEXT_TOKENS, family.prompter.context_tokens),
+        "max_num_batched_tokens": CONTEXT_TOKENS,
+        "generation_config": "vllm",  # A checkpoint's repetition penalty is not greedy decoding.
+        "limit_mm_per_prompt": {"audio": MAX_BLOCKS, "image": 0, "video": 0},
+        "mm_processor_cache_gb": 0,
+        # The audio encoder and its cache are ours, and use what is left beside this share.
+        "skip_mm_profiling": True,
+        "gpu_memory_utilization": 0.8,
+        "disable_log_stats": True,
+        "use_tqdm_on_load": False,
+    }
+    if device == "cpu":
+        # Only whole cache blocks are shared, and the CPU's default is 128 tokens.
+        settings |= {"enforce_eager": True, "block_size": 32, "max_num_seqs": 512}
+    return LLM(**settings | overrides)

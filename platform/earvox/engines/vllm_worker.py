@@ -1,0 +1,37 @@
+"""Runs inside each vLLM worker, as its worker extension.
+
+It works at the model's own two ends, audio in and logits out, because those are the same under
+vLLM's CPU and GPU model runners, whose logits processors are not.
+"""
+
+import pickle
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from earvox.blocks import Block
+from earvox.engines.encoder import CachedEncoder
+
+
+class Extension:
+    get_model: Any  # the worker's
+
+    def earvox_attach(self, pickled_checkpoint: bytes) -> None:
+        family, model = pickle.loads(pickled_checkpoint).family(), self.get_model()
+        device = next(model.parameters()).device
+        masked = torch.tensor(family.prompter.vocabulary.masked, device=device)
+        self._earvox_encoder = encoder = CachedEncoder(family, model, device)
+        unmasked_logits = model.compute_logits
+
+        def embed_multimodal(samples: Tensor | list[Tensor], **_: Any) -> list[Tensor]:
+            return encoder([Block(row.numpy()) for row in samples])
+
+        def compute_logits(*args: Any, **options: Any) -> Tensor | None:
+            logits = unmasked_logits(*args, **options)  # None on all but one tensor-parallel rank
+            return None if logits is None else logits.index_fill_(-1, masked, -torch.inf)
+
+        model.embed_multimodal, model.compute_logits = embed_multimodal, compute_logits
+
+    def earvox_encoded_seconds(self) -> float:
+        return self._earvox_encoder.seconds

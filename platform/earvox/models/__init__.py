@@ -1,0 +1,1 @@
+"""Model families: how each hears audio, is prompted and computes."""

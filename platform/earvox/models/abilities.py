@@ -1,0 +1,75 @@
+"""The languages and lengths that each kind of model can translate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from earvox.errors import UserError
+from earvox.languages import language_code, language_name
+from earvox.prompts import Pair
+
+ReadJson = Callable[[str], dict[str, Any]]  # a checkpoint's file by name; empty if it has none
+
+# Omni publishes no list. These are the languages of Qwen's text models, and Cantonese.
+_QWEN = "ar bn ceb cs de en es fa fil fr he hi id it ja km ko lo ms my nl pl pt ru th tr ur vi zh"
+OMNI_LANGUAGES = [*_QWEN.split(), "yue"]
+
+
+@dataclass(frozen=True)
+class Abilities:
+    family: str  # the class that implements earvox.models.family.Family
+    sources: frozenset[str]
+    targets: frozenset[str]
+    max_seconds: float  # of one utterance
+    batch_size: int  # utterances that suit one call to an engine on a CPU
+    pivot: str | None = None  # a language that has to be one side of every pair
+
+    def refusal(self, pair: Pair) -> str | None:
+        """Why the model cannot translate this pair, with what it can do; None if it can."""
+        source, target = map(language_name, pair)
+        if pair.source == pair.target:
+            return f"the speech is {source} already; set --from or --to to another language"
+        if pair.source not in self.sources:
+            return f"the model does not hear {source}; it hears {_listed(self.sources)}"
+        if pair.target not in self.targets:
+            return f"the model does not write {target}; it writes {_listed(self.targets)}"
+        if self.pivot and self.pivot not in pair:
+            return (
+                f"the model cannot translate {source} into {target}, only from or into"
+                f" {language_name(self.pivot)}; change --to or --model"
+            )
+        return None
+
+
+def _listed(codes: frozenset[str]) -> str:
+    return ", ".join(sorted(codes))
+
+
+def _omni(read: ReadJson) -> Abilities:
+    declared = read("earvox.json")
+    sources, targets = (
+        frozenset(map(language_code, declared.get(side, OMNI_LANGUAGES)))
+        for side in ("sources", "targets")
+    )
+    return Abilities("earvox.models.omni.Omni", sources, targets, 300, 64)
+
+
+def _whisper(read: ReadJson) -> Abilities:
+    tags = read("generation_config.json").get("lang_to_id")
+    if not tags:
+        raise UserError(
+            "this Whisper lists no languages in generation_config.json, so it cannot translate;"
+            " use a multilingual one such as openai/whisper-small"
+        )
+    config = read("config.json")
+    if config["decoder_layers"] < config["encoder_layers"]:
+        raise UserError(
+            "turbo and distilled Whispers were trained to transcribe only;"
+            " use a full one such as openai/whisper-large-v3"
+        )
+    languages = frozenset(language_code(tag.strip("<|>")) for tag in tags)
+    return Abilities("earvox.models.whisper.Whisper", languages, languages, 30, 4, pivot="en")
+
+
+# By the `model_type` in config.json.
+ABILITIES: dict[str, Callable[[ReadJson], Abilities]] = {"qwen2_5_omni": _omni, "whisper": _whisper}

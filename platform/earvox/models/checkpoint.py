@@ -1,0 +1,122 @@
+"""Which model is meant and what it can do, known before its weights or torch are loaded."""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import filelock
+import huggingface_hub as hub
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+
+from earvox import miniature, storage
+from earvox.errors import UserError
+from earvox.models.abilities import ABILITIES, Abilities
+
+if TYPE_CHECKING:
+    from earvox.models.family import Family
+
+MINIATURE = "miniature"
+OMNI = "Qwen/Qwen2.5-Omni-7B"
+WHISPER = "openai/whisper-small"
+# The thinker takes 18 GB in bfloat16, and its caches need room beside it.
+OMNI_GPU_BYTES = 30 * 2**30
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a hub name, an absolute folder, s3://… or "miniature"
+    revision: str  # the hub's commit, or a digest of the folder
+    abilities: Abilities
+
+    def pretrained(self) -> dict[str, Any]:
+        """The arguments by which transformers finds the files on this machine."""
+        folder = _folder(self.name)
+        if folder is None:
+            return {"pretrained_model_name_or_path": self.name, "revision": self.revision}
+        if folder.startswith(storage.S3):
+            folder = _copy(folder, Path(tempfile.gettempdir(), f"earvox-model-{self.revision}"))
+        return {"pretrained_model_name_or_path": folder}
+
+    def family(self) -> "Family":
+        module, _, name = self.abilities.family.rpartition(".")
+        return getattr(import_module(module), name)(self)
+
+
+def default_model(gpu_bytes: int) -> str:
+    return OMNI if gpu_bytes >= OMNI_GPU_BYTES else WHISPER
+
+
+def find(name: str, revision: str | None = None) -> Checkpoint:
+    """The checkpoint called `name`. A hub model is taken at `revision`, by default its latest."""
+    if storage.is_folder(storage.absolute(name)) and name != MINIATURE:
+        name = storage.absolute(name)
+    folder = _folder(name)
+    if folder is None:
+        revision = _hub_revision(name, revision)
+    elif storage.is_file(storage.join(folder, "config.json")):
+        revision = _digest(folder)
+    else:
+        raise UserError(f"{name} holds no config.json; give --model a model's folder or hub name")
+
+    def read(file: str) -> dict[str, Any]:
+        uri = storage.join(folder, file) if folder else _hub_file(name, revision, file)
+        try:
+            return json.loads(storage.read(uri)) if uri and storage.is_file(uri) else {}
+        except ValueError as error:
+            raise UserError(f"{uri} is not valid JSON ({error}); restore the file") from error
+
+    kind = read("config.json").get("model_type")
+    if kind not in ABILITIES:
+        raise UserError(f"{name} is a {kind} model; give --model a Qwen2.5-Omni or a Whisper")
+    return Checkpoint(name, revision, ABILITIES[kind](read))
+
+
+def _folder(name: str) -> str | None:
+    if name == MINIATURE:
+        return str(miniature.MODEL)
+    return name if name.startswith(("/", ".", "~", storage.S3)) else None
+
+
+def _hub_revision(name: str, revision: str | None) -> str:
+    try:
+        return Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
+    except (HfHubHTTPError, HFValidationError, EntryNotFoundError) as error:
+        raise UserError(
+            f"{name} is not a folder, and the model hub did not give it ({type(error).__name__});"
+            " check the name, the connection and HF_TOKEN"
+        ) from error
+
+
+def _hub_file(name: str, revision: str, file: str) -> str | None:
+    from_hub = hub.snapshot_download(name, revision=revision, allow_patterns=[file])
+    return storage.join(from_hub, file)
+
+
+def _digest(folder: str) -> str:
+    """Tells models apart by samples of their files, without reading gigabytes of weights."""
+    files = storage.files(folder, recursive=False)
+    if not any(uri.endswith((".safetensors", ".bin")) for uri in files):
+        raise UserError(f"{folder} holds no weights (*.safetensors); download the whole model")
+    digest = hashlib.sha256()
+    for uri in files:
+        if uri.endswith((".safetensors", ".bin", ".json")):
+            with storage.open_file(uri) as file:
+                for offset in range(0, file.size(), max(2**16, file.size() // 64)):
+                    digest.update(file.read_at(2**16, offset))
+    return digest.hexdigest()[:40]
+
+
+def _copy(folder: str, local: Path) -> str:
+    from pyarrow import fs
+
+    with filelock.FileLock(f"{local}.lock"):
+        if not local.exists():
+            system, path = storage.locate(folder)
+            partial = tempfile.mkdtemp(dir=local.parent)
+            fs.copy_files(path, partial, source_filesystem=system)
+            Path(partial).rename(local)
+    return str(local)

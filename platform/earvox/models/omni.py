@@ -1,0 +1,77 @@
+"""Qwen2.5-Omni's thinker: audio tokens among the text's, in a Qwen2 decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers as hf
+from torch import Tensor
+from torch.nn.functional import pad
+
+from earvox.blocks import Block
+from earvox.models import omni_tower
+from earvox.models.checkpoint import Checkpoint
+from earvox.models.family import Attention, CacheShape
+from earvox.models.mel import log_mel
+from earvox.prompts import ChatPrompter, Prompter, mel_frames
+from earvox.vocabulary import Vocabulary
+
+# The published processor pads to 300 s. This much silence gives the same frames and floor.
+PADDING_FRAMES = 4
+
+
+class Omni:
+    encoder_batch = 32
+    encoder_positions = 0
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._source = checkpoint.pretrained()
+        self._config = hf.Qwen2_5OmniConfig.from_pretrained(**self._source).thinker_config
+        text = self._config.text_config
+        tokenizer = hf.Qwen2Tokenizer.from_pretrained(**self._source)
+        vocabulary = Vocabulary(tokenizer, "<|im_end|>", text.vocab_size)
+        self.prompter: Prompter = ChatPrompter(vocabulary, text.max_position_embeddings)
+        self.audio_token = vocabulary.special("<|AUDIO|>")
+        head_size = text.hidden_size // text.num_attention_heads
+        self.cache_shape = CacheShape(text.num_hidden_layers, text.num_key_value_heads, head_size)
+
+    def load(self, **options: Any) -> Any:
+        thinker = hf.Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(
+            **self._source, config=self._config, **options
+        )
+        del thinker.visual
+        return thinker
+
+    def encode(self, model: Any, blocks: Sequence[Block]) -> list[Tensor]:
+        weight = model.audio_tower.conv1.weight
+        frames = [mel_frames(block) for block in blocks]
+        mels = log_mel(blocks, weight.shape[1], max(frames) + PADDING_FRAMES, weight.device)
+        chunks = [
+            chunk
+            for mel, count in zip(mels.to(weight.dtype), frames, strict=True)
+            for chunk in mel[:, :count].split(omni_tower.CHUNK_FRAMES, dim=1)
+        ]
+        lengths = [chunk.shape[1] for chunk in chunks]
+        longest = max(lengths)
+        padded = torch.stack([pad(chunk, (0, longest - chunk.shape[1])) for chunk in chunks])
+        tokens = omni_tower.encode(
+            model.audio_tower, padded, torch.tensor(lengths).to(weight.device)
+        )
+        return list(tokens.split([omni_tower.audio_tokens(count) for count in frames]))
+
+    def forward(self, model: Any, x: Tensor, attention: Attention) -> Tensor:
+        decoder, size = model.model, self.cache_shape.head_size
+        # With no images the three axes of Omni's rotary positions are equal: plain RoPE.
+        angles = attention.positions[:, None, None] * decoder.rotary_emb.inv_freq.float()
+        cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+        cos, sin = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+        for index, layer in enumerate(decoder.layers):
+            projections, h = layer.self_attn, layer.input_layernorm(x)
+            q, k, v = (
+                project(h).unflatten(-1, (-1, size))
+                for project in (projections.q_proj, projections.k_proj, projections.v_proj)
+            )
+            q, k = (torch.addcmul(t * cos, t.roll(size // 2, -1), sin) for t in (q, k))
+            x = x + projections.o_proj(attention.attend(index, q, k, v).flatten(1))
+            x = x + layer.mlp(layer.post_attention_layernorm(x))
+        return decoder.norm(x)

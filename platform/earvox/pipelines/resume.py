@@ -1,0 +1,50 @@
+"""Whether a run may go on in a folder that holds an earlier one's results."""
+
+from typing import Any
+
+from earvox import storage
+from earvox.errors import UserError
+from earvox.runs.folder import RETIRED, TRACES, RunFolder
+from earvox.runs.shard import read_rows
+
+_OPTIONS = {"source": "--from", "corpora": "the corpora"}
+
+
+def earlier_record(folder: RunFolder) -> dict[str, Any] | None:
+    """The record of the run that the folder belongs to. A run that gave no row has no claim."""
+    record, shards = folder.record(), folder.shards(TRACES) + folder.shards(RETIRED)
+    if record is None and (shards or storage.is_file(folder.path("rejected.jsonl"))):
+        raise UserError(f"{folder.uri} holds results but no run.json; change --out")
+    if any(read_rows(uri).num_rows for uri in shards):
+        return record
+    for uri in shards:
+        storage.delete(uri)
+    return None
+
+
+def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any]) -> None:
+    if earlier["command"] != record["command"]:
+        raise UserError(f"{folder.uri} holds the output of {earlier['command']}; change --out")
+    for name, value in record["settings"].items():
+        before = earlier["settings"].get(name)
+        if value != before and not _grew(name, before, value):
+            option = _OPTIONS.get(name, "--" + name.replace("_", "-"))
+            raise UserError(
+                f"{folder.uri} was made with {option} {_spelled(before)}, not {_spelled(value)};"
+                " use that setting or change --out"
+            )
+    if earlier["model_revision"] != record["model_revision"]:
+        raise UserError(f"the model's files have changed since {folder.uri} was made; change --out")
+
+
+def _grew(name: str, before: Any, now: Any) -> bool:
+    """More input is the same run: a higher limit, or corpora added at the end."""
+    if name == "limit":
+        return now is None or (before is not None and now > before)
+    return name == "corpora" and now[: len(before)] == before
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_spelled, value))
+    return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,71 @@
+"""The synthesis job: corpora in, chains out."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from earvox import traces
+from earvox.blocks import cut
+from earvox.engine import Engine
+from earvox.models.abilities import Abilities
+from earvox.pipelines.cluster import Cluster
+from earvox.pipelines.job import Job
+from earvox.pipelines.settings import CorpusJob, as_set
+from earvox.pipelines.stages import Recordings
+from earvox.prompts import Pair
+from earvox.records import Rejection
+from earvox.runs.folder import RunFolder
+from earvox.runs.shard import Ledger, Shard
+from earvox.synthesis.anchor import Task
+from earvox.synthesis.chains import Method, synthesize
+from earvox.synthesis.summary import summarize
+
+Margin = Annotated[float, Field(ge=0, lt=1)]
+
+
+class SynthesisSettings(CorpusJob, frozen=True):
+    margins: Annotated[list[Margin], AfterValidator(as_set)] = Field([0.0], min_length=1)
+    method: Method = "shared"
+
+
+def run(settings: SynthesisSettings) -> dict[str, Any]:
+    """Run or resume the job, and return what it wrote to run.json."""
+    folder = RunFolder(settings.out)
+    with folder.locked(), Cluster() as cluster:
+        job = Job("synthesize", settings, folder, cluster)
+        return job.run(
+            partial(process, settings, job.checkpoint.abilities), partial(_results, folder)
+        )
+
+
+def process(
+    settings: SynthesisSettings, abilities: Abilities, engine: Engine, recordings: Recordings
+) -> Shard:
+    tasks, refused = [], []
+    for utterance, samples in recordings:
+        blocks = cut(samples, settings.block_seconds)
+        for target in settings.to:
+            pair = Pair(utterance.language or settings.source, target)
+            if refusal := abilities.refusal(pair):
+                refused.append(Rejection(utterance.id, refusal, target))
+            else:
+                tasks.append(Task(utterance, pair, blocks))
+    result = synthesize(engine, tasks, settings.margins, settings.method)
+    result.chains.sort(key=lambda chain: (chain.utterance.id, chain.target_language, chain.margin))
+    notes = {
+        "rejected": [asdict(rejection) for rejection in refused + result.rejections],
+        "audit": [asdict(entry) for entry in result.audit],
+    }
+    return Shard(traces.to_table(result.chains), Ledger(notes=notes))
+
+
+def _results(folder: RunFolder) -> dict[str, Any]:
+    audit = folder.write_notes("audit")
+    kinds = {"cleaned": "removed", "quarantined": "quarantine", "doubtful": "doubt"}
+    chains = (chain for table in folder.tables() for chain in traces.from_table(table))
+    return {
+        "anchors": {name: sum(bool(e[key]) for e in audit) for name, key in kinds.items()},
+        "chains": [asdict(summary) for summary in summarize(chains)],
+    }

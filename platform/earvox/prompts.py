@@ -1,0 +1,101 @@
+"""How each kind of model is asked for a translation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from earvox.blocks import Block
+from earvox.languages import language_name
+from earvox.vocabulary import Tokens, Vocabulary
+
+# Tokens and audio in order. A block takes as many positions as `Prompter.width` says.
+Prompt = tuple[int | Block, ...]
+
+HOP = 160  # samples per mel frame
+SYSTEM = "You are a simultaneous interpreter."
+INSTRUCTION = (
+    "Translate this ongoing {source} speech into {target}. After each segment, write only the new"
+    " part of the translation that you are sure of, or nothing. At [END], finish the translation."
+)
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+
+
+class Prompter(Protocol):
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def context_tokens(self) -> int:
+        """The most positions that a prompt and its answer may take together."""
+
+    def width(self, block: Block) -> int:
+        """How many positions of the decoder a block takes."""
+
+    def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
+        """All audio so far, and an open answer. `final` says that the audio has ended."""
+
+
+def prompt_length(prompter: Prompter, prompt: Prompt) -> int:
+    return len(prompt) + sum(prompter.width(i) - 1 for i in prompt if isinstance(i, Block))
+
+
+def mel_frames(block: Block) -> int:
+    return -(-len(block.samples) // HOP)
+
+
+class ChatPrompter:
+    """ChatML, with each block's audio tokens among the text's."""
+
+    def __init__(self, vocabulary: Vocabulary, context_tokens: int) -> None:
+        self.vocabulary = vocabulary
+        self.context_tokens = context_tokens
+        self._encode = cache(vocabulary.encode)
+
+    def width(self, block: Block) -> int:
+        return (mel_frames(block) + 1) // 4
+
+    def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
+        return (*self._opening(pair), *blocks, *self._question(final))
+
+    def _opening(self, pair: Pair) -> Tokens:
+        source, target = map(language_name, pair)
+        return self._encode(
+            f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\n"
+            f"{INSTRUCTION.format(source=source, target=target)}<|audio_bos|>"
+        )
+
+    def _question(self, final: bool) -> Tokens:
+        end = "[END]" if final else ""
+        return self._encode(f"<|audio_eos|>{end}<|im_end|>\n<|im_start|>assistant\n")
+
+
+@dataclass(frozen=True)
+class WhisperPrompter:
+    """Whisper's task tokens. The decoder attends to the audio from outside its own positions."""
+
+    vocabulary: Vocabulary
+    context_tokens: int
+    language_tokens: Mapping[str, int]
+
+    def width(self, block: Block) -> int:
+        return 0
+
+    def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
+        # Whisper translates only into English by design. Told to transcribe English speech as
+        # another language, it translates into that one.
+        into_english = pair.target == "en"
+        special = self.vocabulary.special
+        return (
+            Block(np.concatenate([block.samples for block in blocks])),
+            special("<|startoftranscript|>"),
+            self.language_tokens[pair.source if into_english else pair.target],
+            special("<|translate|>" if into_english else "<|transcribe|>"),
+            special("<|notimestamps|>"),
+        )

@@ -1,0 +1,64 @@
+"""What a run's corpora hold at this moment."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import islice
+
+from earvox import storage
+from earvox.records import Rejection, Utterance
+
+
+@dataclass
+class Inventory:
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by id
+    languages: set[str] = field(default_factory=set)
+    rejections: list[Rejection] = field(default_factory=list)
+    _packed: list[bytes] = field(default_factory=list)  # a fraction of the objects' size
+
+    def batches(self, size: int, done: Collection[str]) -> Iterator[list[Utterance]]:
+        pairs = zip(self.fingerprints, self._packed, strict=True)
+        pending = (pickle.loads(packed) for name, packed in pairs if name not in done)
+        while batch := list(islice(pending, size)):
+            yield batch
+
+
+def take_inventory(records: Iterable[Utterance | Rejection], default_language: str) -> Inventory:
+    inventory, version = Inventory(), lru_cache(maxsize=64)(_version)
+    for record in records:
+        if isinstance(record, Rejection):
+            inventory.rejections.append(record)
+        elif (file := version(record.audio.uri)) is None:
+            inventory.rejections.append(Rejection(record.id, f"missing: {record.audio.uri}"))
+        else:
+            language = record.language or default_language
+            utterance = replace(record, language=language)
+            inventory.languages.add(language)
+            inventory.fingerprints[record.id] = _fingerprint(utterance, file)
+            inventory._packed.append(pickle.dumps(utterance))
+    return inventory
+
+
+def _version(uri: str) -> tuple[int, int, bool] | None:
+    """What changes when a file is replaced or made readable; None if there is no such file."""
+    if uri.startswith(storage.S3):
+        info = storage.info(uri)
+        return (info.size, info.mtime_ns, True) if info.is_file else None
+    try:
+        status = os.stat(uri)  # noqa: PTH116
+    except PermissionError:
+        return 0, 0, False
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, os.access(uri, os.R_OK)
+
+
+def _fingerprint(utterance: Utterance, version: tuple[int, int, bool]) -> str:
+    """Stored with each row, so its recipe is part of the format."""
+    audio = utterance.audio
+    place = audio.uri, audio.offset_seconds, audio.duration_seconds, audio.row, audio.channel
+    texts = utterance.language, utterance.transcript, sorted(utterance.references.items())
+    return hashlib.blake2b(ascii((place, version, texts)).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,77 @@
+"""Finished work as one Parquet file.
+
+The file's footer records which inputs it covers and what became of them. Rows and record are
+therefore written in one step, and no stop can separate them.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from earvox import storage
+from earvox.errors import UserError
+
+_FOOTER_KEY = b"earvox"
+
+
+@dataclass
+class Ledger:
+    inputs: dict[str, str] = field(default_factory=dict)  # id to fingerprint
+    # By the name of the JSON Lines file that lists them. Each entry has an `id`.
+    notes: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+
+@dataclass
+class Shard:
+    rows: pa.Table
+    ledger: Ledger
+
+    def only(self, ids: Collection[str]) -> "Shard":
+        inputs = {name: value for name, value in self.ledger.inputs.items() if name in ids}
+        notes = {
+            kind: [entry for entry in entries if entry["id"] in inputs]
+            for kind, entries in self.ledger.notes.items()
+        }
+        kept = pc.is_in(self.rows["id"], pa.array(list(inputs), pa.string()))
+        return Shard(self.rows.filter(kept), Ledger(inputs, notes))
+
+    def write(self, uri: str) -> None:
+        sink = pa.BufferOutputStream()
+        with pq.ParquetWriter(sink, self.rows.schema, compression="zstd") as writer:
+            writer.write_table(self.rows)
+            writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(vars(self.ledger))})
+        storage.write(uri, sink.getvalue().to_pybytes())
+
+
+def merge(shards: Sequence[Shard]) -> Shard:
+    ledger = Ledger()
+    for shard in shards:
+        ledger.inputs |= shard.ledger.inputs
+        for kind, entries in shard.ledger.notes.items():
+            ledger.notes.setdefault(kind, []).extend(entries)
+    return Shard(pa.concat_tables([shard.rows for shard in shards]), ledger)
+
+
+def read_ledger(uri: str) -> Ledger:
+    try:
+        with storage.open_file(uri) as file:
+            return Ledger(**json.loads((pq.read_metadata(file).metadata or {})[_FOOTER_KEY]))
+    except (pa.ArrowInvalid, KeyError) as error:
+        raise _damaged(uri) from error
+
+
+def read_rows(uri: str) -> pa.Table:
+    try:
+        with storage.open_file(uri) as file:
+            return pq.ParquetFile(file).read().replace_schema_metadata()
+    except pa.ArrowInvalid as error:
+        raise _damaged(uri) from error
+
+
+def _damaged(uri: str) -> UserError:
+    return UserError(f"{uri} is damaged or not earvox's; move it away and run the job again")

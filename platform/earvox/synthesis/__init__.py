@@ -1,0 +1,1 @@
+"""Chains from a model's own translations of an utterance's prefixes."""

@@ -1,0 +1,45 @@
+"""Between tokens and text, for byte-level vocabularies, where a token may be half a character."""
+
+import codecs
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+Tokens = tuple[int, ...]
+
+
+@cache
+def _byte_values() -> dict[int, int]:
+    """Byte-level vocabularies spell each unprintable byte with a letter from U+0100 on."""
+    printable = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
+    return dict(enumerate(sorted(set(range(256)) - printable), start=0x100))
+
+
+class Vocabulary:
+    def __init__(
+        self, tokenizer: Any, closing: str, size: int, suppressed: Iterable[int] = ()
+    ) -> None:
+        """`size` is the width of the model's logits, which may pass the tokenizer's last token."""
+        self._tokenizer = tokenizer
+        self._ids: dict[str, int] = tokenizer.get_vocab()
+        self._spellings = {token: spelling for spelling, token in self._ids.items()}
+        self.size = size
+        self.closing = self._ids[closing]
+        special = {*tokenizer.added_tokens_decoder, *suppressed}
+        unused = set(range(size)) - self._spellings.keys()
+        self.masked = sorted((special | unused) - {self.closing})  # never written
+
+    def special(self, spelling: str) -> int:
+        return self._ids[spelling]
+
+    def encode(self, markup: str) -> Tokens:
+        """The tokens of our own prompt markup. Special tokens in it are read as such."""
+        return tuple(self._tokenizer.encode(markup, add_special_tokens=False))
+
+    def spell(self, tokens: Sequence[int]) -> bytes:
+        spelling = "".join([self._spellings[token] for token in tokens])
+        return spelling.translate(_byte_values()).encode("latin-1")
+
+    def text(self, tokens: Sequence[int], *, final: bool = True) -> str:
+        """Unless `final`, a character whose last bytes are still to come is left out."""
+        return codecs.utf_8_decode(self.spell(tokens), "replace", final)[0]
