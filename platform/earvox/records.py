@@ -63,3 +63,26 @@ class Chain(Trace):
     """A trace synthesized from the model's own translations. Its text is the cleaned anchor."""
 
     margin: float
+
+
+BASE = "base"  # stands for the model without an adapter
+
+
+@dataclass(frozen=True, slots=True)
+class OperatingPoint:
+    """One way to decode, and so one trade between quality and latency."""
+
+    adapter: str
+    protocol: str
+    policy: str
+    value: float | None  # None for a policy that has no setting
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout(Trace):
+    """A trace decoded as the audio arrived. Its times include any lead-in before the speech."""
+
+    point: OperatingPoint
+    compute_seconds: tuple[float, ...]  # one for each step
+    speech_start_seconds: float = 0.0
+    offline_text: str | None = None  # the base model's, made where the corpus has no reference

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from earvox.records import AudioSource, Chain, Step, Trace, Utterance
+from earvox.records import AudioSource, Chain, OperatingPoint, Rollout, Step, Trace, Utterance
 
 _AUDIO = pa.struct(
     {
@@ -28,16 +28,66 @@ _TRACE = {
     "references": pa.map_(pa.string(), pa.string()),
 }
 CHAINS = pa.schema(_TRACE | {"margin": pa.float64()})
+_POINT = {
+    "adapter": pa.string(),
+    "protocol": pa.string(),
+    "policy": pa.string(),
+    "value": pa.float64(),
+}
+_MEASURED = {
+    "compute_seconds": pa.list_(pa.float64()),
+    "speech_start_seconds": pa.float64(),
+    "offline_text": pa.string(),
+}
+ROLLOUTS = pa.schema(_TRACE | _POINT | _MEASURED)
+# One row for each teacher-forced position of a chain.
+CALIBRATION = pa.schema(
+    {
+        "id": pa.string(),
+        "target_language": pa.string(),
+        "adapter": pa.string(),
+        "protocol": pa.string(),
+        "end_seconds": pa.float64(),
+        "early": pa.bool_(),  # the boundary lies in the first third of the audio
+        "label": pa.bool_(),  # the chain goes on writing here
+        "probability": pa.float64(),  # the model's, of going on
+    }
+)
 
 
-def to_table(chains: Sequence[Chain]) -> pa.Table:
+def chain_table(chains: Sequence[Chain]) -> pa.Table:
     return pa.Table.from_pylist([_row(c) | {"margin": c.margin} for c in chains], CHAINS)
 
 
-def from_table(table: pa.Table) -> Iterator[Chain]:
+def rollout_table(rollouts: Sequence[Rollout]) -> pa.Table:
+    rows = [
+        _row(r) | asdict(r.point) | {name: getattr(r, name) for name in _MEASURED} for r in rollouts
+    ]
+    return pa.Table.from_pylist(rows, ROLLOUTS)
+
+
+def chains(table: pa.Table) -> Iterator[Chain]:
+    return (Chain(*_trace_fields(row), row["margin"]) for row in _rows(table))
+
+
+def rollouts(table: pa.Table) -> Iterator[Rollout]:
+    for row in _rows(table):
+        yield Rollout(
+            *_trace_fields(row),
+            OperatingPoint(*(row[name] for name in _POINT)),
+            tuple(row["compute_seconds"]),
+            row["speech_start_seconds"],
+            row["offline_text"],
+        )
+
+
+def either(table: pa.Table) -> Iterator[Trace]:
+    return chains(table) if "margin" in table.column_names else rollouts(table)
+
+
+def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     for batch in table.to_batches(max_chunksize=1024):
-        for row in batch.to_pylist():
-            yield Chain(*_trace_fields(row), row["margin"])
+        yield from batch.to_pylist()
 
 
 def _row(trace: Trace) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def draw_run(uri: str, ids: Sequence[str] = (), to: Sequence[str] = (), limit: i
     for column, values in {"id": ids, "target_language": [language_code(t) for t in to]}.items():
         if values:
             wanted &= pc.field(column).isin(values)
-    found = (t for table in folder.tables() for t in traces.from_table(table.filter(wanted)))
+    found = (t for table in folder.tables() for t in traces.either(table.filter(wanted)))
     # An utterance's rows are written together.
     utterances = {
         name: list(rows) for name, rows in islice(groupby(found, lambda t: t.utterance.id), limit)

@@ -58,13 +58,13 @@ def process(
         "rejected": [asdict(rejection) for rejection in refused + result.rejections],
         "audit": [asdict(entry) for entry in result.audit],
     }
-    return Shard(traces.to_table(result.chains), Ledger(notes=notes))
+    return Shard(traces.chain_table(result.chains), Ledger(notes=notes))
 
 
 def _results(folder: RunFolder) -> dict[str, Any]:
     audit = folder.write_notes("audit")
     kinds = {"cleaned": "removed", "quarantined": "quarantine", "doubtful": "doubt"}
-    chains = (chain for table in folder.tables() for chain in traces.from_table(table))
+    chains = (chain for table in folder.tables() for chain in traces.chains(table))
     return {
         "anchors": {name: sum(bool(e[key]) for e in audit) for name, key in kinds.items()},
         "chains": [asdict(summary) for summary in summarize(chains)],
