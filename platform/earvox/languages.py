@@ -35,7 +35,7 @@ def _by_name(spelling: str) -> langcodes.Language | None:
 @cache
 def _parse(spelling: str) -> langcodes.Language:
     spelling = spelling.strip()
-    found = _by_tag(spelling) or _by_name(spelling)
+    found = (_by_tag(spelling) or _by_name(spelling)) if spelling.isprintable() else None
     if found is None or not found.language:
         raise UserError(f"{spelling!r} is not a language; use a code such as de or zh")
     return found.prefer_macrolanguage()

@@ -1,29 +1,20 @@
 """Encoded bytes to samples, chunk by chunk."""
 
-import io
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator
-from types import SimpleNamespace
-from typing import Any, BinaryIO
+from functools import reduce
+from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 
+from earvox.audio.containers import open_container
 from earvox.errors import BadRecord
 
 RATE = 16_000
 MIN_RATE, MAX_RATE = 1_000, 768_000
-
-# Playlists and scripts (hls, concat, sdp) are absent, and no container may open a second file.
-CONTAINERS = (
-    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpeg,mpegts,"
-    "mxf,nistsphere,nut,ogg,shn,sox,tta,voc,w64,wav,wv"
-)
-OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
-# By default FFmpeg listens to seconds of a pipe before it gives the first sample.
-PIPE_OPTIONS = {"probesize": "32", "max_probe_packets": "1"}
 
 # Timestamps count samples exactly in these; WebM's, for one, are rounded to milliseconds.
 EXACT_CONTAINERS = frozenset({"wav", "w64", "aiff", "nistsphere", "flac", "mp3", "ogg", "mov"})
@@ -42,7 +33,7 @@ def decode(
     # A whole second falls on a sample at every rate, and lets the resampler settle before `start`.
     second = max(0, start // RATE - 1)
     try:
-        with _open(file) as container:
+        with open_container(file) as container:
             chunks = _from_second(container, second, channel)
             for chunk in _drop(_resample(chunks), start - second * RATE):
                 if not np.isfinite(chunk).all():
@@ -50,18 +41,6 @@ def decode(
                 yield chunk
     except av.FFmpegError as error:
         raise BadRecord("unreadable audio: damaged, or not a supported format") from error
-
-
-def _open(file: BinaryIO) -> InputContainer:
-    source: Any = file
-    options = OPTIONS
-    if not file.seekable():
-        # A buffered `read` would wait until it had all that was asked for.
-        source = SimpleNamespace(
-            read=file.read1 if isinstance(file, io.BufferedIOBase) else file.read
-        )
-        options = OPTIONS | PIPE_OPTIONS
-    return av.open(source, "r", container_options=options, metadata_errors="ignore")
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
@@ -134,7 +113,7 @@ def _mono(frames: Iterable[av.AudioFrame], channel: int | None) -> Iterator[np.n
     for samples in _convert(frames):
         count = samples.shape[1]
         if channel is None and count > 1:
-            yield np.einsum("ij->i", samples) / count
+            yield reduce(np.add, samples.T) / count  # several times faster than `mean`
         elif 0 <= (channel or 0) < count:
             yield np.ascontiguousarray(samples[:, channel or 0])
         else:

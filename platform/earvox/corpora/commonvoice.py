@@ -26,7 +26,8 @@ def tables(folder: str) -> dict[str, str]:
 
 
 def is_table(table: Table) -> bool:
-    return {"client_id", "path", "sentence"} <= set(table.columns)
+    columns = set(table.columns)
+    return "path" in columns and len(columns & {"client_id", "sentence", "up_votes"}) > 1
 
 
 def open_folder(folder: str) -> Corpus:

@@ -1,14 +1,18 @@
 """What every format is read into, and how its splits are chosen."""
 
 import itertools
+import logging
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from earvox import storage
 from earvox.errors import BadRecord, UserError
 from earvox.records import Rejection, Utterance
+
+log = logging.getLogger(__name__)
 
 # An utterance whose id is empty gets one made from where its audio is.
 Record = Utterance | Rejection
@@ -40,6 +44,8 @@ class Corpus:
         if not wanted and self.published and len(self.splits) > 1:
             raise UserError(f"{self.describe()}; choose with --split")
         if not wanted:
+            if len(named := list(filter(SPLIT_NAME.fullmatch, self.splits))) > 1:
+                log.warning("Reading %s of %s together; --split takes one", named, self.uri)
             return joined(self.splits.values())
         if not (names := {name for one in wanted for name in self.matching(one)}):
             raise unknown_split(",".join(wanted), [self])
@@ -93,11 +99,18 @@ class Row:
         return (self.text("split") or NO_SPLIT).lower()
 
 
+def _composed(text: str) -> str:
+    """Accents as models write them, or a right translation would score as wrong."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _storable(utterance: Utterance) -> Utterance:
     texts = (utterance.id, utterance.transcript or "", *utterance.references.values())
     if SURROGATE.search("".join(texts) + utterance.audio.uri):
         raise BadRecord("not valid UTF-8; save the file as UTF-8")
-    return utterance
+    references = {code: _composed(text) for code, text in utterance.references.items()}
+    transcript = utterance.transcript and _composed(utterance.transcript)
+    return replace(utterance, transcript=transcript, references=references)
 
 
 def records(rows: Iterable[Row], parse: Callable[[Row], Utterance]) -> Iterator[Record]:
@@ -112,10 +125,14 @@ def records(rows: Iterable[Row], parse: Callable[[Row], Utterance]) -> Iterator[
 
 
 def from_rows(
-    uri: str, rows: Callable[[], Iterator[Row]], parse: Callable[[Row], Utterance]
+    uri: str,
+    rows: Callable[[], Iterator[Row]],
+    parse: Callable[[Row], Utterance],
+    columns: Sequence[str] | None = None,
 ) -> Corpus:
-    """The corpus of one file, split by its `split` column if it has one."""
-    names = sorted({row.split for row in rows() if not row.problem}) or [NO_SPLIT]
+    """The corpus of one file, split by its `split` column. Known `columns` can save a pass."""
+    scanned = rows() if columns is None or "split" in map(str.lower, columns) else ()
+    names = sorted({row.split for row in scanned if not row.problem}) or [NO_SPLIT]
 
     def read(name: str) -> Iterator[Record]:
         # A row that could not be parsed might belong to any split.

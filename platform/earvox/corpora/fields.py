@@ -12,7 +12,7 @@ from earvox.records import AudioSource, Utterance
 
 TRANSCRIPT = ("transcript", "raw_transcription", "transcription", "sentence", "text")
 LANGUAGE = ("language", "source_language", "source_lang", "locale", "lang")
-REFERENCE = re.compile(r"references?[._:](?!id$)(.+)|references?\.(id)")
+REFERENCE = re.compile(r"references?\.(.+)|references?_(?!id$)([a-z]{2})")
 MAX_SECONDS = 10**7
 # With three digits after it, a comma might separate thousands.
 DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d+,\d+")
@@ -82,9 +82,10 @@ def references(texts: Iterable[tuple[str, object]]) -> dict[str, str]:
     for spelling, text in texts:
         if not isinstance(text, str | None):
             raise BadRecord(f"the reference for {spelling} is not one text")
-        if text and text.strip() and (code := language(spelling)):
-            if code not in found or _in_usual_script(spelling):
-                found[code] = text.strip()
+        text = (text or "").strip()
+        code = language(spelling) if text else None
+        if code and (code not in found or _in_usual_script(spelling)):
+            found[code] = text
     return found
 
 

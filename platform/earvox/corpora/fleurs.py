@@ -1,12 +1,13 @@
 """FLEURS as published: LANGUAGE/SPLIT.tsv and LANGUAGE/audio/SPLIT/*.wav."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
 from earvox import storage
 from earvox.corpora import fields
 from earvox.corpora.corpus import Corpus, Record, Row, records
-from earvox.corpora.textfiles import Table
+from earvox.corpora.textfiles import MAX_TITLE_LINES, Table
 from earvox.errors import UserError
 from earvox.records import AudioSource, Utterance
 
@@ -17,8 +18,8 @@ COLUMNS = ("sentence_id", "file", "text", "normalised", "characters", "samples",
 def is_table(uri: str) -> bool:
     if storage.name(uri).removesuffix(".tsv") not in SPLITS or not storage.is_file(uri):
         return False
-    first = next(_rows(uri), None)
-    return bool(first and (first.text("sentence_id") or "").isdigit() and first.text("samples"))
+    top = itertools.islice(_rows(uri), MAX_TITLE_LINES)
+    return any((row.text("sentence_id") or "").isdigit() and row.text("samples") for row in top)
 
 
 def tables(folder: str) -> list[str]:

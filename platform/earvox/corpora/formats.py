@@ -12,47 +12,9 @@ from earvox.corpora.textfiles import Table
 from earvox.errors import UserError
 from earvox.records import AudioSource, Utterance
 
-AUDIO_SUFFIXES = frozenset(
-    [
-        ".3gp",
-        ".aac",
-        ".ac3",
-        ".aif",
-        ".aifc",
-        ".aiff",
-        ".amr",
-        ".ape",
-        ".au",
-        ".avi",
-        ".caf",
-        ".flac",
-        ".flv",
-        ".m4a",
-        ".m4b",
-        ".m4v",
-        ".mka",
-        ".mkv",
-        ".mov",
-        ".mp2",
-        ".mp3",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mpga",
-        ".oga",
-        ".ogg",
-        ".opus",
-        ".sph",
-        ".spx",
-        ".w64",
-        ".wav",
-        ".wave",
-        ".weba",
-        ".webm",
-        ".wma",
-        ".wmv",
-        ".wv",
-    ]
+AUDIO = re.compile(
+    r"\.(3gp|aac|ac3|aif|aifc|aiff|amr|ape|au|avi|caf|flac|flv|m4a|m4b|m4v|mka|mkv|mov|mp2|mp3|mp4"
+    r"|mpeg|mpg|mpga|oga|ogg|opus|sph|spx|w64|wav|wave|weba|webm|wma|wmv|wv)"
 )
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -66,7 +28,7 @@ def _suffix(uri: str) -> str:
 
 def open_file(uri: str) -> Corpus:
     suffix = _suffix(uri.lower().removesuffix(".gz"))
-    if _suffix(uri) in AUDIO_SUFFIXES:
+    if AUDIO.fullmatch(_suffix(uri)):
         return Corpus(uri, storage.parent(uri), {NO_SPLIT: partial(_clips, [uri])})
     if suffix == ".parquet":
         return parquet.open_shard(uri)
@@ -103,7 +65,7 @@ def open_folder(root: str) -> Corpus:
     if described := _described(root, storage.files(root, recursive=False, hidden=False)):
         return described
     files = storage.files(root, hidden=False)
-    clips = [uri for uri in files if _suffix(uri) in AUDIO_SUFFIXES]
+    clips = [uri for uri in files if AUDIO.fullmatch(_suffix(uri))]
     if inner := _inner_corpora(root, files):
         return _nested(root, inner, clips)
     shards = [uri for uri in files if _suffix(uri) == ".parquet"]
@@ -167,6 +129,10 @@ def _inner_corpora(root: str, files: Sequence[str]) -> dict[str, Corpus]:
     return {folder: corpus for folder, corpus in found.items() if corpus}
 
 
+def _is_one_split(folder: str, corpus: Corpus) -> bool:
+    return bool(SPLIT_NAME.fullmatch(storage.name(folder))) and len(corpus.splits) == 1
+
+
 def _nested(root: str, inner: dict[str, Corpus], clips: Sequence[str]) -> Corpus:
     """A folder above corpora. Reading it as plain audio would lose their texts and splits."""
     prefixes = tuple(folder + "/" for folder in inner)
@@ -175,7 +141,7 @@ def _nested(root: str, inner: dict[str, Corpus], clips: Sequence[str]) -> Corpus
             f"{root} holds a corpus, {min(inner)}, and other audio, such as {loose}; "
             "name the folders to read"
         )
-    if not all(SPLIT_NAME.fullmatch(storage.name(folder)) for folder in inner):
+    if not all(_is_one_split(folder, corpus) for folder, corpus in inner.items()):
         return inner[_only(root, sorted(inner))]
     parts = (
         (storage.name(f), read) for f, corpus in inner.items() for read in corpus.splits.values()

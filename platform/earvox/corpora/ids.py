@@ -37,9 +37,10 @@ class Ids:
     def assign(self, record: Record, root: str) -> Record:
         if isinstance(record, Rejection):
             return self._reject(record.id, record.reason)
-        name = self._reserve(record, root)
         if SURROGATE.search(record.audio.uri + (record.transcript or "")):
+            name = record.id or self._made_up(record.audio, root)
             return self._reject(name, f"{record.audio.uri}: its name or text is not valid UTF-8")
+        name = self._reserve(record, root)
         if name in self._read:
             return self._reject(f"{name}~repeat", f"the same recording as {name}, which is kept")
         self._read.add(name)
@@ -84,6 +85,6 @@ class Ids:
         self._rejected[name] += 1
         numbers = itertools.count(self._rejected[name])
         marked = (name if number == 1 else f"{name}~{number}" for number in numbers)
-        unique = next(one for one in marked if one not in self._read)
+        unique = next(one for one in marked if one not in self._taken)
         self._taken.add(unique)
         return Rejection(unique, printable(reason))

@@ -34,7 +34,7 @@ def open_json(uri: str, keys: set[str]) -> Corpus:
 def open_table(table: Table) -> Corpus:
     if not table.columns:
         raise UserError(f"{table.uri} has no audio column; add a header that names one `audio`")
-    return from_rows(table.uri, table.rows, parse)
+    return from_rows(table.uri, table.rows, parse, table.columns)
 
 
 def parse(row: Row) -> Utterance:

@@ -60,7 +60,8 @@ def open_shard(uri: str) -> Corpus:
     if embedded is None and {name.lower() for name in columns}.isdisjoint(manifests.AUDIO):
         have = ", ".join(schema.names)
         raise UserError(f"{uri} has no audio column, only {have}; add one named `audio`")
-    return from_rows(uri, partial(_rows, uri, columns), _parse if embedded else manifests.parse)
+    parse = _parse if embedded else manifests.parse
+    return from_rows(uri, partial(_rows, uri, columns), parse, columns)
 
 
 def _is_used(column: str) -> bool:

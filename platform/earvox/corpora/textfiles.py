@@ -28,7 +28,7 @@ CSV_QUOTED = re.compile(r'"(?=.*"".)((?:[^"]|"")*)"')
 def _open(uri: str) -> Iterator[Any]:
     try:
         with storage.open_binary(uri) as file:
-            yield gzip.open(file) if uri.lower().endswith(".gz") else file
+            yield gzip.GzipFile(fileobj=file) if uri.lower().endswith(".gz") else file
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
         raise UserError(f"{uri} is damaged ({error}); copy or save it again") from error
 
