@@ -25,6 +25,8 @@ ENCODINGS = [
     ("ogg", "libopus", 48_000, 1),
     ("webm", "libopus", 48_000, 2),
     ("mp4", "aac", 44_100, 1),
+    ("mpeg", "mp2", 44_100, 2),
+    ("mpegts", "aac", 48_000, 2),
 ]
 
 

@@ -14,8 +14,10 @@ CONTAINERS = (
     "mxf,nistsphere,nut,ogg,shn,sox,tta,voc,w64,wav,wv"
 )
 OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
+# Searching 16-bit WAV for a hidden codec otherwise takes longer than decoding it.
+OPTIONS["max_probe_packets"] = "1"
 # By default FFmpeg listens to seconds of a pipe before it gives the first sample.
-PIPE_OPTIONS = {"probesize": "32", "max_probe_packets": "1"}
+PIPE_OPTIONS = {"probesize": "32"}
 PCM = {1: "u8", 2: "s16le", 3: "s24le", 4: "s32le"}  # by bytes per sample
 UNKNOWN_SIZE = 0x7F00_0000  # Recorders that write to a pipe claim about 2 or 4 GB, or nothing.
 

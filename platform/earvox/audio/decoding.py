@@ -40,7 +40,8 @@ def decode(
                     raise BadRecord("the audio holds samples that are not finite numbers")
                 yield chunk
     except av.FFmpegError as error:
-        raise BadRecord("unreadable audio: damaged, or not a supported format") from error
+        hint = "" if file.seekable() else " for a pipe (give MP4 and M4A as files)"
+        raise BadRecord(f"unreadable audio: damaged, or not a supported format{hint}") from error
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
