@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from earvox.metrics.latency import al, emissions
 from earvox.records import Chain
-from earvox.text import units
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,8 @@ class Summary:
 
 def lag_seconds(chain: Chain) -> float:
     """Average Lagging, with the chain's own text as the reference."""
-    language, duration = chain.target_language, chain.duration_seconds
-    delays = [step.end_seconds for step in chain.steps for _ in units(step.text, language)]
-    counted = delays[: 1 + sum(delay < duration for delay in delays)]
-    return sum(d - i * duration / len(delays) for i, d in enumerate(counted)) / len(counted)
+    delays = emissions(chain)
+    return al(delays, chain.duration_seconds, len(delays))
 
 
 def summarize(chains: Iterable[Chain]) -> list[Summary]:
