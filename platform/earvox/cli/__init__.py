@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from earvox.cli.miniature import miniature
+from earvox.cli.report import report
 from earvox.cli.show import show
 from earvox.cli.synthesize import synthesize
 from earvox.errors import UserError
@@ -19,7 +20,7 @@ def earvox() -> None:
     """Turn an offline speech translation model into a simultaneous one."""
 
 
-for command in (synthesize, show, miniature):
+for command in (synthesize, report, show, miniature):
     earvox.add_command(command)
 
 

@@ -1,0 +1,69 @@
+"""How curves, values and scores are named for a reader."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from earvox.metrics.comparison import Comparison, Curve
+from earvox.records import OperatingPoint
+
+# Okabe and Ito's colours, without yellow. A shape tells curves apart as well.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
+_VALUES = {"confidence": "threshold", "wait-k": "k", "suffix-deletion": "n"}
+
+
+@dataclass(frozen=True)
+class Look:
+    label: str
+    colour: str
+    marker: str  # matplotlib's name for
+    glyph: str  # this shape
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def short_name(path: str, others: Collection[str]) -> str:
+    """The shortest end of `path` that tells it from the others, and is more than `adapter`."""
+    parts = path.split("/")
+    ends = ("/".join(parts[-count:]) for count in range(1 + (parts[-1] == "adapter"), len(parts)))
+    rivals = [f"/{other}" for other in others if other != path]
+    return next((end for end in ends if not any(r.endswith(f"/{end}") for r in rivals)), path)
+
+
+def looks(comparisons: Sequence[Comparison]) -> dict[Curve, Look]:
+    """A curve looks the same in every language. Its label leaves out what all curves share."""
+    parts = {curve: _parts(curve) for comparison in comparisons for curve in comparison.curves}
+    distinct = list(dict.fromkeys(parts.values()))
+    *columns, _ = (set(column) for column in zip(*distinct, strict=True))
+
+    def look(own: tuple[str, ...]) -> Look:
+        named = [short_name(p, c) for p, c in zip(own, columns, strict=False) if len(c) > 1]
+        place = distinct.index(own)
+        colour, marker = _COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)]
+        return Look(printable(" · ".join([*named, own[-1]])), colour, *marker)
+
+    return {curve: look(own) for curve, own in parts.items()}
+
+
+def _parts(curve: Curve) -> tuple[str, ...]:
+    point = curve.series[0].point
+    return curve.sweep.folder.uri, point.adapter, point.protocol, point.policy
+
+
+def setting(point: OperatingPoint) -> str:
+    if point.value is None:
+        return "no setting"
+    return f"{_VALUES.get(point.policy, 'value')} {point.value:g}"
+
+
+def score(value: float, quality: str, sign: str = "") -> str:
+    return f"{value:{sign}.{1 if quality == 'chrF' else 3}f}"
+
+
+def stand_in(comparison: Comparison) -> str:
+    """What must be said wherever its quality is shown; nothing if all references are a corpus's."""
+    count, total = sum(case.stand_in for case in comparison.cases), len(comparison.cases)
+    share = f" for {count:,} of {total:,} utterances" if count < total else ""
+    return f"against the model's own offline translation{share}" if count else ""
