@@ -7,8 +7,10 @@ from typing import NoReturn
 
 import click
 
+from earvox.cli.export import export
 from earvox.cli.miniature import miniature
 from earvox.cli.report import report
+from earvox.cli.score import score
 from earvox.cli.show import show
 from earvox.cli.synthesize import synthesize
 from earvox.errors import UserError
@@ -20,7 +22,7 @@ def earvox() -> None:
     """Turn an offline speech translation model into a simultaneous one."""
 
 
-for command in (synthesize, report, show, miniature):
+for command in (synthesize, score, report, export, show, miniature):
     earvox.add_command(command)
 
 

@@ -1,0 +1,130 @@
+"""COMET as a Ray Data stage: a pool of actors scores each distinct triple of texts once."""
+
+import json
+import logging
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tqdm import tqdm
+
+from earvox import traces
+from earvox.comet import checkpoint
+from earvox.comet.scorer import Scorer
+from earvox.errors import UserError
+from earvox.metrics import comet_scores
+from earvox.metrics.comet_scores import Triple
+from earvox.metrics.series import case_of
+from earvox.pipelines.cluster import Cluster, Placement
+from earvox.pipelines.stages import _ray_data
+from earvox.runs.folder import RunFolder
+from earvox.text import normalize
+
+log = logging.getLogger(__name__)
+# Triples that an actor takes at once. They are saved together, so a stop loses no more.
+CHUNK = {"cpu": 128, "cuda": 1024}
+
+
+@dataclass(frozen=True)
+class CometStatus:
+    model: str | None = None  # None when COMET is off
+    scored: int = 0  # distinct triples scored by this run
+    reused: int = 0  # and those that were saved earlier
+    problem: str | None = None  # one line, if COMET was wanted and is missing
+
+
+def run(folder: RunFolder, cluster: Cluster, model: str) -> CometStatus:
+    """Score what is not scored yet. Nothing that goes wrong with COMET is raised."""
+    wanted, untranscribed = _triples(folder)
+    if not wanted:
+        problem = "No COMET: it needs transcripts, and this sweep's corpus has none."
+        return CometStatus(model, problem=problem)
+    status = _attempt(folder, cluster, model, wanted)
+    if untranscribed and not status.problem:
+        problem = (
+            f"No COMET for {len(untranscribed):,} utterance(s) without a transcript, such as"
+            f" {min(untranscribed)!r}; add the transcripts and sweep again."
+        )
+        return replace(status, problem=problem)
+    return status
+
+
+def _triples(folder: RunFolder) -> tuple[set[Triple], set[str]]:
+    """The distinct texts to score, and the utterances that have no source text."""
+    found, untranscribed = set(), set()
+    for rollout in (r for table in folder.tables() for r in traces.rollouts(table)):
+        if source := rollout.utterance.transcript:
+            found.add(comet_scores.triple(source, rollout.text, case_of(rollout).reference))
+        else:
+            untranscribed.add(rollout.utterance.id)
+    return found, untranscribed
+
+
+def _attempt(folder: RunFolder, cluster: Cluster, model: str, wanted: set[Triple]) -> CometStatus:
+    try:
+        return _score(folder, cluster, checkpoint.find(model), wanted)
+    except Exception as error:
+        earlier = comet_scores.read(folder)
+        if earlier and earlier.model == model and wanted <= earlier.scores.keys():
+            log.info("Keeping the saved COMET scores, because %s.", _reason(error))
+            return CometStatus(model, reused=len(wanted))
+        later = shlex.join(["earvox", "score", folder.uri, "--comet", model])
+        return CometStatus(model, problem=f"No COMET: {_reason(error)}. To add it later: {later}")
+
+
+def _reason(error: Exception) -> str:
+    text = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"[:300]
+    return normalize(text)
+
+
+def _score(
+    folder: RunFolder, cluster: Cluster, found: checkpoint.CometCheckpoint, wanted: set[Triple]
+) -> CometStatus:
+    missing = wanted - comet_scores.saved(folder, found.revision).keys()
+    if missing:
+        log.info("Scoring with %s. Its first use on a machine installs COMET.", found.name)
+        pause = 0.1 if sys.stderr.isatty() else 10
+        with tqdm(total=len(missing), unit=" translations", mininterval=pause) as bar:
+            # Texts of like length need little padding.
+            ordered = sorted(missing, key=lambda texts: (sum(map(len, texts)), texts))
+            for scores in _chunks(cluster, found, ordered):
+                comet_scores.add(folder, found.revision, scores)
+                bar.update(len(scores))
+    comet_scores.select(folder, found.name, found.revision)
+    return CometStatus(found.name, len(missing), len(wanted) - len(missing))
+
+
+class _Replica:
+    def __init__(self, found: checkpoint.CometCheckpoint, placement: Placement) -> None:
+        self._arguments = found, placement.device, placement.threads
+        self._scorer: Scorer | None = None
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        try:  # Raised here, a failure would only make Ray try again.
+            self._scorer = self._scorer or Scorer(*self._arguments)
+            reply = {"scores": self._scorer.score(json.loads(row["triples"]))}
+            return row | {"reply": json.dumps(reply)}
+        except Exception as error:
+            return row | {"reply": json.dumps({"problem": _reason(error)})}
+
+
+def _chunks(
+    cluster: Cluster, found: checkpoint.CometCheckpoint, texts: Sequence[Triple]
+) -> Iterator[dict[Triple, float]]:
+    data, placement = _ray_data(cluster), cluster.place(cluster.device("auto"), None, 1)
+    size = CHUNK[placement.device]
+    rows = [{"triples": json.dumps(texts[i : i + size])} for i in range(0, len(texts), size)]
+    replicas = min(placement.replicas, len(rows))
+    results = data.from_items(rows, override_num_blocks=len(rows)).map(
+        _Replica,
+        fn_constructor_args=(found, placement),
+        compute=data.ActorPoolStrategy(size=replicas, max_tasks_in_flight_per_actor=2),
+        **placement.resources,
+    )
+    for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        for row in batch.to_pylist():
+            if "problem" in (reply := json.loads(row["reply"])):
+                raise UserError(reply["problem"])
+            yield dict(zip(map(tuple, json.loads(row["triples"])), reply["scores"], strict=True))
