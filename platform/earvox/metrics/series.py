@@ -14,8 +14,9 @@ from earvox.metrics import latency, quality
 from earvox.metrics.quality import Array
 from earvox.records import OperatingPoint, Rollout
 
-AWARE = tuple(f"{name}_ca" for name in latency.MEASURES)
-_COLUMNS = (*latency.MEASURES, *AWARE, "empty", "before_speech", "compute", "duration")
+_AWARE = tuple(f"{name}_ca" for name in latency.MEASURES)
+_NAMES = (*latency.MEASURES, *_AWARE, "empty", "before_speech", "compute", "duration")
+_COLUMNS = {name: column for column, name in enumerate(_NAMES)}
 
 
 class Case(NamedTuple):
@@ -38,7 +39,7 @@ class Series:
     comet: Array | None = None
 
     def __getitem__(self, name: str) -> Array:
-        return self.measures[:, _COLUMNS.index(name)]
+        return self.measures[:, _COLUMNS[name]]
 
     def only(self, cases: Collection[Case]) -> "Series":
         kept = [row for row, case in enumerate(self.cases) if case in cases]
@@ -81,6 +82,7 @@ def measure(tables: Iterable[pa.Table]) -> list[Series]:
     found: dict[tuple[str, OperatingPoint], dict[str, _Row]] = defaultdict(dict)
     for table in tables:
         # An utterance's rows lie in one table, and many of its operating points end in one text.
+        # `shared` keeps one copy of equal values. Sorting lets each reference be cut up once.
         statistics, shared = cache(quality.statistics), cache(lambda value: value)
         ordered = table.sort_by([("id", "ascending"), ("target_language", "ascending")])
         for rollout in traces.rollouts(ordered):

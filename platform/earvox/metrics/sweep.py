@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from earvox import storage
 from earvox.errors import UserError
@@ -19,6 +20,7 @@ from earvox.runs.folder import RunFolder
 from earvox.runs.shard import read_rows
 
 USUAL_COMET = "wmt22-comet-da"
+_VERSION = version("earvox")
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,6 @@ class Sweep:
         return "|".join(f"{k}:{v}" for k, v in (fields | {"earvox": _VERSION}).items())
 
 
-_VERSION = version("earvox")
-
-
 def check(folder: RunFolder) -> dict[str, Any]:
     """The folder's run.json, if it is a sweep's."""
     record = folder.record()
@@ -105,7 +104,8 @@ def load(folder: RunFolder) -> Sweep:
 @lru_cache(maxsize=1)
 def _measured(files: tuple[tuple[str, int, int], ...]) -> tuple[Series, ...]:
     """Kept while the files stay the same, because a sweep is scored and then reported."""
-    return tuple(measure(read_rows(uri) for uri, _, _ in files))
+    progress = tqdm(files, "Scoring", unit=" files", delay=2, leave=False, disable=None)
+    return tuple(measure(read_rows(uri) for uri, _, _ in progress))
 
 
 def _with_comet(series: Series, scores: CometScores) -> Series:

@@ -9,15 +9,14 @@ from earvox.records import OperatingPoint
 # Okabe and Ito's colours, without yellow. A shape tells curves apart as well.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
-_VALUES = {"confidence": "threshold", "wait-k": "k", "suffix-deletion": "n"}
 
 
 @dataclass(frozen=True)
 class Look:
     label: str
     colour: str
-    marker: str  # matplotlib's name for
-    glyph: str  # this shape
+    marker: str  # matplotlib's name for the shape
+    glyph: str  # the same shape as text
 
 
 def printable(text: str) -> str:
@@ -33,13 +32,17 @@ def short_name(path: str, others: Collection[str]) -> str:
 
 
 def looks(comparisons: Sequence[Comparison]) -> dict[Curve, Look]:
-    """A curve looks the same in every language. Its label leaves out what all curves share."""
+    """A curve looks the same in every language. Its label has only what sets it apart."""
     parts = {curve: _parts(curve) for comparison in comparisons for curve in comparison.curves}
     distinct = list(dict.fromkeys(parts.values()))
-    *columns, _ = (set(column) for column in zip(*distinct, strict=True))
+    names = {
+        column: {own[column] for own in distinct}
+        for column in range(3)
+        if len({own[: column + 1] for own in distinct}) > len({own[:column] for own in distinct})
+    }
 
     def look(own: tuple[str, ...]) -> Look:
-        named = [short_name(p, c) for p, c in zip(own, columns, strict=False) if len(c) > 1]
+        named = [short_name(own[column], others) for column, others in names.items()]
         place = distinct.index(own)
         colour, marker = _COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)]
         return Look(printable(" · ".join([*named, own[-1]])), colour, *marker)
@@ -55,7 +58,7 @@ def _parts(curve: Curve) -> tuple[str, ...]:
 def setting(point: OperatingPoint) -> str:
     if point.value is None:
         return "no setting"
-    return f"{_VALUES.get(point.policy, 'value')} {point.value:g}"
+    return f"{'threshold' if point.policy == 'confidence' else 'value'} {point.value:g}"
 
 
 def score(value: float, quality: str, sign: str = "") -> str:
