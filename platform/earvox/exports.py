@@ -175,7 +175,7 @@ def _name(point: OperatingPoint) -> str:
 
 
 def _safe(text: str) -> str:
-    """`text` as part of a file name. An adapter's path is cut short, and a digest keeps it apart."""
+    """`text` as part of a file name. A path is cut short, and a digest keeps it apart."""
     if re.fullmatch(r"[\w-][\w.-]{0,39}", text, re.ASCII):
         return text
     tail = re.sub(r"[^A-Za-z0-9]+", "-", text)[-32:].strip("-")

@@ -1,7 +1,6 @@
 """The field's own tools, called as their users call them."""
 
 import csv
-import importlib.util
 import math
 import os
 import random
@@ -19,25 +18,13 @@ from earvox.metrics.series import case_of
 from earvox.records import AudioSource, OperatingPoint, Rollout, Step, Utterance
 from earvox.runs.folder import RunFolder
 from earvox.runs.shard import Ledger, Shard
+from support import require
 
 WORDS = {
     "de": ["Guten", "Morgen,", "wir", "fahren", "nächstes", "Jahr", "nach", "Berlin."],
     "zh": ["你好", "我们", "明年", "去", "柏林", "。", " AI", " 2027 "],
     "th": ["สวัสดี", "เรา", "ไป", " ปีหน้า", "ที่"],
 }
-
-
-def need_tool(*modules):
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            stop(f"needs {module}; see requirements/field.txt")
-
-
-@pytest.fixture(scope="session")
-def need():
-    """need("simuleval") skips a test without that tool, or fails it in CI."""
-    return need_tool
 
 
 def shell(command):
@@ -162,7 +149,8 @@ def check_parity(tmp_path):
     """check_parity(sweep) exports a scored sweep's folder, runs the printed commands, and asserts
     that both tools give our figures. It returns how many latencies it compared.
     """
-    need_tool("simuleval", "omnisteval")
+    require("simuleval")
+    require("omnisteval")
 
     def check(uri):
         folder, out, count = RunFolder(str(uri)), Path(tempfile.mkdtemp(dir=tmp_path)), 0
@@ -187,5 +175,5 @@ def check_parity(tmp_path):
 
 @pytest.fixture
 def simuleval_latencies():
-    need_tool("simuleval")
+    require("simuleval")
     return lambda export: simuleval_scores(export)[0]

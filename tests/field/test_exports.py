@@ -8,6 +8,7 @@ import pytest
 
 from earvox.cli import main
 from earvox.records import AudioSource, OperatingPoint, Rollout, Step, Utterance
+from support import refusal, require
 
 LOGS = {"simuleval": "instances.log", "omnisteval": "hypotheses.jsonl"}
 POINT = OperatingPoint("base", "single-turn", "confidence", -1.0)
@@ -52,8 +53,8 @@ def test_times_count_from_the_speech_and_are_labelled(export, kind, times):
 
 
 @pytest.mark.parametrize("tool", LOGS)
-def test_the_printed_script_scores_awkward_sweeps(export, need, tool):
-    need(tool)
+def test_the_printed_script_scores_awkward_sweeps(export, tool):
+    require(tool)
     silent = replace(POINT, adapter="/runs/a b/../adapter", value=None)
     rollouts = [
         rollout(
@@ -88,6 +89,5 @@ def test_adapters_with_like_names_stay_apart(export):
 )
 def test_mistakes_are_refused(export, sweep, out, message, tmp_path, capsys):
     export([rollout(["a"])], "simuleval")
-    with pytest.raises(SystemExit, match="2"):
-        main(["export", str(tmp_path / sweep), "--format=omnisteval", f"--out={tmp_path / out}"])
-    assert message in capsys.readouterr().err
+    options = "--format", "omnisteval", "--out", tmp_path / out
+    assert message in refusal(capsys, "export", tmp_path / sweep, *options)

@@ -9,6 +9,7 @@ from earvox import exports
 from earvox.metrics import latency
 from earvox.metrics.scores import write_scores
 from earvox.metrics.series import case_of
+from support import require
 
 
 @pytest.mark.parametrize("language", ["de", "zh", "th"])
@@ -27,9 +28,10 @@ def test_scores_equal_the_tools(language, random_rollouts, write_sweep, check_pa
 
 
 @pytest.mark.parametrize("language", ["de", "zh"])
-def test_each_utterance_equals_the_tools(language, need, random_rollouts):
+def test_each_utterance_equals_the_tools(language, random_rollouts):
     """Errors of opposite sign could cancel in a mean."""
-    need("simuleval", "omnisteval")
+    require("simuleval")
+    require("omnisteval")
     from omnisteval import scoring
     from omnisteval.data import Instance
     from simuleval.evaluator.instance import LogInstance

@@ -96,7 +96,7 @@ def _pip_settings() -> dict[str, str]:
     folders = [
         platformdirs.site_config_dir("pip"),
         "/etc",
-        Path.home() / ".pip",
+        str(Path.home() / ".pip"),
         platformdirs.user_config_dir("pip"),
         sys.prefix,
     ]
