@@ -27,7 +27,7 @@ def export(folder: str, tool: str, out: str, elapsed: str) -> None:
     from earvox.runs.folder import RunFolder
 
     written = exports.export(RunFolder(folder), tool, out, elapsed)
-    click.echo(f"# Computation-aware times are {elapsed}: {exports.ELAPSED[elapsed]}.")
+    click.echo(f"# Computation-aware times are {elapsed} ({exports.ELAPSED[elapsed]}).")
     if tool == "simuleval":
         click.echo("# With --computation-aware, SimulEval 1.1.4 makes every column so.")
     if out.startswith(storage.S3):

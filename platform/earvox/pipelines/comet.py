@@ -44,8 +44,8 @@ def run(folder: RunFolder, cluster: Cluster, model: str) -> CometStatus:
     status = _attempt(folder, cluster, model, wanted)
     if untranscribed and not status.problem:
         problem = (
-            f"No COMET for {len(untranscribed):,} utterance(s) without a transcript, such as"
-            f" {min(untranscribed)!r}; add the transcripts and sweep again."
+            "No COMET in the rows with an utterance that has no transcript"
+            f" ({len(untranscribed):,}, such as {min(untranscribed)!r}); add the transcripts and sweep again."
         )
         return replace(status, problem=problem)
     return status
