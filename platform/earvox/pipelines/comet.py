@@ -45,7 +45,8 @@ def run(folder: RunFolder, cluster: Cluster, model: str) -> CometStatus:
     if untranscribed and not status.problem:
         problem = (
             "No COMET in the rows with an utterance that has no transcript"
-            f" ({len(untranscribed):,}, such as {min(untranscribed)!r}); add the transcripts and sweep again."
+            f" ({len(untranscribed):,}, such as {min(untranscribed)!r});"
+            " add the transcripts and sweep again."
         )
         return replace(status, problem=problem)
     return status
