@@ -1,6 +1,7 @@
 """Several corpora as one stream of records."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from earvox import storage
@@ -12,7 +13,7 @@ from earvox.records import Utterance
 
 
 def read_corpora(
-    uris: Sequence[str], *, split: str | None = None, limit: int | None = None
+    uris: Sequence[str | os.PathLike[str]], *, split: str | None = None, limit: int | None = None
 ) -> Iterator[Record]:
     """Each corpus's utterances and bad rows, in a fixed order, up to `limit` utterances of each.
 
@@ -21,7 +22,7 @@ def read_corpora(
     if limit is not None and limit < 1:
         raise UserError(f"--limit is {limit}; give 1 or more")
     try:
-        corpora = _open([_locate(uri) for uri in uris])
+        corpora = _open([_locate(os.fspath(uri)) for uri in uris])
         return _assign(corpora, _start(corpora, split), limit)
     except PermissionError as error:
         raise UserError(

@@ -26,7 +26,7 @@ class PrefixCache:
 
     def clear(self) -> None:
         # (the parent's last slot, a token or a block's key) to the item's own slots
-        self._children: dict[tuple[Hashable, int | str], list[int]] = {}
+        self._children: dict[tuple[Hashable, int | str], tuple[int, ...]] = {}
         self._free = list(range(self.capacity, PADDING, -1))
         self._used_at = np.zeros(self.capacity + 1, np.int64)
         self._clock = 0
@@ -64,5 +64,9 @@ class PrefixCache:
         self._used_at[placed] = self._used_at[outside] = self._clock
         return Placement(placed, known)
 
-    def _claim(self, count: int) -> list[int]:
-        return [self._free.pop() for _ in range(count)]
+    def _claim(self, count: int) -> tuple[int, ...]:
+        if count > len(self._free):
+            raise MemoryError("the prompt is longer than the key-value cache")
+        claimed = tuple(self._free[: -count - 1 : -1])
+        del self._free[-count:]
+        return claimed

@@ -26,10 +26,10 @@ def start(checkpoint: Checkpoint, family: Family, device: str, **overrides: Any)
         os.environ.setdefault(name, value)
     from vllm import LLM
 
-    source = checkpoint.pretrained()
+    source, revision = checkpoint.source()
     settings = {
-        "model": source["pretrained_model_name_or_path"],
-        "revision": source.get("revision"),
+        "model": source,
+        "revision": revision,
         "dtype": dtype_for(device),
         "max_model_len": min(CONTEXT_TOKENS, family.prompter.context_tokens),
         "max_num_batched_tokens": CONTEXT_TOKENS,

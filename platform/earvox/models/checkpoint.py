@@ -32,14 +32,19 @@ class Checkpoint:
     revision: str  # the hub's commit, or a digest of the folder
     abilities: Abilities
 
-    def pretrained(self) -> dict[str, Any]:
-        """The arguments by which transformers finds the files on this machine."""
+    def source(self) -> tuple[str, str | None]:
+        """The folder or hub name, and the revision, by which libraries find it on this machine."""
         folder = _folder(self.name)
         if folder is None:
-            return {"pretrained_model_name_or_path": self.name, "revision": self.revision}
+            return self.name, self.revision
         if folder.startswith(storage.S3):
             folder = _copy(folder, Path(tempfile.gettempdir(), f"earvox-model-{self.revision}"))
-        return {"pretrained_model_name_or_path": folder}
+        return folder, None
+
+    def load(self, part: Any, **options: Any) -> Any:
+        """Load with a transformers class: a configuration, a tokenizer or a model."""
+        source, revision = self.source()
+        return part.from_pretrained(source, revision=revision, **options)
 
     def family(self) -> "Family":
         module, _, name = self.abilities.family.rpartition(".")
@@ -92,8 +97,10 @@ def _hub_revision(name: str, revision: str | None) -> str:
 
 
 def _hub_file(name: str, revision: str, file: str) -> str | None:
-    from_hub = hub.snapshot_download(name, revision=revision, allow_patterns=[file])
-    return storage.join(from_hub, file)
+    try:
+        return hub.hf_hub_download(name, file, revision=revision)
+    except EntryNotFoundError:
+        return None
 
 
 def _digest(folder: str) -> str:

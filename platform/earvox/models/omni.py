@@ -25,10 +25,10 @@ class Omni:
     encoder_positions = 0
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._source = checkpoint.pretrained()
-        self._config = hf.Qwen2_5OmniConfig.from_pretrained(**self._source).thinker_config
+        self._checkpoint = checkpoint
+        self._config = checkpoint.load(hf.Qwen2_5OmniConfig).thinker_config
         text = self._config.text_config
-        tokenizer = hf.Qwen2Tokenizer.from_pretrained(**self._source)
+        tokenizer = checkpoint.load(hf.Qwen2Tokenizer)
         vocabulary = Vocabulary(tokenizer, "<|im_end|>", text.vocab_size)
         self.prompter: Prompter = ChatPrompter(vocabulary, text.max_position_embeddings)
         self.audio_token = vocabulary.special("<|AUDIO|>")
@@ -36,8 +36,8 @@ class Omni:
         self.cache_shape = CacheShape(text.num_hidden_layers, text.num_key_value_heads, head_size)
 
     def load(self, **options: Any) -> Any:
-        thinker = hf.Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(
-            **self._source, config=self._config, **options
+        thinker = self._checkpoint.load(
+            hf.Qwen2_5OmniThinkerForConditionalGeneration, config=self._config, **options
         )
         del thinker.visual
         return thinker

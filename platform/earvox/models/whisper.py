@@ -21,10 +21,10 @@ class Whisper:
     audio_token = 0
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._source = checkpoint.pretrained()
-        self._config = config = hf.WhisperConfig.from_pretrained(**self._source)
-        generation = hf.GenerationConfig.from_pretrained(**self._source)
-        tokenizer = hf.WhisperTokenizer.from_pretrained(**self._source)
+        self._checkpoint = checkpoint
+        self._config = config = checkpoint.load(hf.WhisperConfig)
+        generation = checkpoint.load(hf.GenerationConfig)
+        tokenizer = checkpoint.load(hf.WhisperTokenizer)
         suppressed = generation.suppress_tokens or ()
         self.prompter: Prompter = WhisperPrompter(
             Vocabulary(tokenizer, "<|endoftext|>", config.vocab_size, suppressed),
@@ -39,7 +39,7 @@ class Whisper:
         self.cache_shape = CacheShape(config.decoder_layers, heads, config.d_model // heads)
 
     def load(self, **options: Any) -> Any:
-        return hf.WhisperForConditionalGeneration.from_pretrained(**self._source, **options)
+        return self._checkpoint.load(hf.WhisperForConditionalGeneration, **options)
 
     def encode(self, model: Any, blocks: Sequence[Block]) -> list[Tensor]:
         encoder = model.model.encoder

@@ -12,7 +12,11 @@ from earvox.errors import UserError
 
 # Ray reads these as it is imported. It runs any code that reaches its ports, hence loopback.
 PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_BACKEND_LOG_LEVEL": "fatal",  # Ray Data's own actor pool makes the core log an error.
+}
 MAX_THREADS = 8  # for one engine on a CPU; more cores serve better as more replicas
 DECODER_CPUS = 0.25  # What a CPU engine leaves unclaimed, so that audio decoding can run beside it.
 

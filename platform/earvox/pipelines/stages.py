@@ -3,7 +3,9 @@
 Each Ray row is one pickled batch, so a batch reaches an engine whole and comes back whole.
 """
 
+import gc
 import logging
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -64,6 +66,9 @@ def _decode(row: Row, shortest: float, longest: float) -> Row:
 
 class _Replica:
     def __init__(self, plan: Plan) -> None:
+        # Decoding shares these cores. Threads that spin long while they wait for a partner that
+        # has lost its core make the model tens of times slower. OpenMP reads this as torch loads.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         import torch
 
         torch.set_num_threads(plan.placement.threads)
@@ -74,6 +79,7 @@ class _Replica:
             self._engine = load_engine(plan.checkpoint, plan.engine, device, plan.tensor_parallel)
         except UserError as error:  # Raised here, it would only make Ray start the actor again.
             self._engine = error
+        gc.freeze()  # Otherwise each full collection walks all of torch's and transformers' objects.
 
     def __call__(self, row: Row) -> Row:
         if isinstance(self._engine, UserError):

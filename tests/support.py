@@ -1,0 +1,87 @@
+"""Helpers that several test modules share."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EARVOX = [str(Path(sys.executable).with_name("earvox"))]
+
+
+def require(module):
+    """Skip without an optional package, except in CI, which has to have them all."""
+    if not find_spec(module):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{module} is not installed")
+
+
+def speeches(count, seed, clauses=None):
+    from earvox.miniature.speech import speak
+
+    rng = random.Random(seed)
+    return [speak(rng, clauses) for _ in range(count)]
+
+
+def tasks(recordings, languages, block_seconds=2.0):
+    from earvox.blocks import cut
+    from earvox.prompts import Pair
+    from earvox.records import AudioSource, Utterance
+    from earvox.synthesis.anchor import Task
+
+    return [
+        Task(Utterance(str(i), AudioSource("")), Pair("en", to), cut(samples, block_seconds))
+        for i, samples in enumerate(recordings)
+        for to in languages
+    ]
+
+
+def earvox(*arguments, status=0, **options):
+    """Run the installed command as a user would."""
+    command = [*EARVOX, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def refusal(capsys, *arguments):
+    """The one line with which the command refuses these arguments."""
+    from earvox.cli import main
+
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    out, err = capsys.readouterr()
+    assert (stop.value.code, out) == (2, "")
+    (line,) = err.splitlines()
+    return line
+
+
+def rows(folder):
+    import pyarrow.parquet as pq
+
+    return pq.read_table(Path(folder, "traces")).to_pylist()
+
+
+def json_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def survivors(processes, seconds):
+    """Those that still run after this long. A container may have nothing that reaps orphans."""
+
+    def runs(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + seconds
+    while (alive := list(filter(runs, processes))) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return alive
