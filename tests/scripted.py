@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from earvox.blocks import Block
-from earvox.engine import Draft, Score, Work
+from earvox.engine import Choice, Draft, Score, Work
+from earvox.text import units
 from earvox.vocabulary import Vocabulary, _byte_values
 
 CLOSE = b"</s>"
@@ -28,20 +29,23 @@ class _Tokenizer:
 class ScriptedEngine:
     """`model(blocks heard, final, pieces written)` gives the next piece's probabilities."""
 
-    context_tokens = 10_000
+    context_tokens, window_seconds = 10_000, math.inf
     STREAMING, FINAL = -1, -2
 
     def __init__(self, pieces, model):
         self.pieces = [CLOSE, *dict.fromkeys(p for p in map(piece, pieces) if p != CLOSE)]
         self.vocabulary = Vocabulary(_Tokenizer(self.pieces), CLOSE.decode(), len(self.pieces))
         self.prompter, self._model = self, model
-        self.drafts = []  # every request, for tests of how much was asked
+        self.proposals = []  # every request, for tests of how much was asked
 
     def width(self, block):
         return 1
 
     def single_turn(self, pair, blocks, *, final):
         return (*blocks, self.FINAL if final else self.STREAMING)
+
+    def answer(self, text, *, first):
+        return tuple(self.pieces.index(piece(word)) for word in units(text, "de"))
 
     def work(self):
         return Work()
@@ -63,8 +67,20 @@ class ScriptedEngine:
         chances = self._next(prompt)
         return Score(int(np.argmax(chances)), max(chances) - chances[token])
 
+    def propose(self, requests):
+        self.proposals += requests
+        return [self._propose(request) for request in requests]
+
+    def _propose(self, request):
+        choices = []
+        while not (choices and request.ends_with(choices)):
+            closing, *others = self._next(request.prompt + tuple(c.token for c in choices))
+            choices.append(
+                Choice(1 + int(np.argmax(others)), math.log(max(others)) - math.log(closing))
+            )
+        return choices
+
     def draft(self, requests):
-        self.drafts += requests
         return [self._draft(request) for request in requests]
 
     def _draft(self, request):

@@ -85,3 +85,42 @@ def survivors(processes, seconds):
     while (alive := list(filter(runs, processes))) and time.monotonic() < deadline:
         time.sleep(0.2)
     return alive
+
+
+def translator_on(engine, model="miniature", **options):
+    """A translator over an engine that the test session has loaded already."""
+    from earvox import Translator
+
+    translator = Translator(model, **options)
+    translator.engine = engine
+    return translator
+
+
+def whole(translator, samples, to, **options):
+    session = translator.session(to, **options)
+    return session.push(samples) + session.finish()
+
+
+def random_adapter(folder, model, targets, seed=0, strength=0.03, **card):
+    """An adapter as stock PEFT saves it. Returns the PEFT model."""
+    import peft
+    import torch
+
+    torch.manual_seed(seed)
+    adapted = peft.get_peft_model(model, peft.LoraConfig(r=4, lora_alpha=8, target_modules=targets))
+    for name, weight in adapted.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=strength)
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+    if card:
+        Path(folder, "earvox.json").write_text(json.dumps(card))
+    return adapted
+
+
+def miniature_adapter(folder, **options):
+    import torch
+
+    from earvox.models.checkpoint import find
+
+    model = find("miniature").family().load(dtype=torch.float32)
+    return random_adapter(folder, model, r"model\.layers\..*_proj", **options)

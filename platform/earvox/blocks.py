@@ -9,9 +9,10 @@ import numpy as np
 
 from earvox.audio import RATE
 
-BLOCK_SECONDS = 2.0
+BLOCK_SECONDS, MIN_BLOCK_SECONDS, MAX_BLOCK_SECONDS = 2.0, 0.16, 20.0
 # A last block shorter than this share of a full one (0.5 s of 2 s) joins the block before.
 SHORT_TAIL = 0.25
+TOKEN_SAMPLES = 640  # one audio token
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,12 @@ class Block:
     def key(self) -> str:
         """Equal for equal audio, so that caches find it again whoever sends it."""
         return hashlib.sha256(np.ascontiguousarray(self.samples).data).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Block) and self.key == other.key
 
     @property
     def seconds(self) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from earvox.prompts import Prompt, Prompter
+from earvox.records import BASE
 from earvox.vocabulary import Tokens
 
 
@@ -22,6 +23,24 @@ class DraftRequest(NamedTuple):
 class Draft(NamedTuple):
     tokens: Tokens  # without the closing token
     closed: bool  # False when the token limit ended it
+
+
+class ProposalRequest(NamedTuple):
+    """Decode without the closing token, while each margin over it is at least `threshold`."""
+
+    prompt: Prompt
+    max_tokens: int
+    threshold: float = 0.0
+    adapter: str = BASE
+
+    def ends_with(self, choices: Sequence["Choice"]) -> bool:
+        # A margin that is not a number ends it too.
+        return not choices[-1].margin >= self.threshold or len(choices) >= self.max_tokens
+
+
+class Choice(NamedTuple):
+    token: int  # the best one other than the closing token
+    margin: float  # its log-probability less the closing token's
 
 
 class ScoreRequest(NamedTuple):
@@ -55,6 +74,9 @@ class Engine(Protocol):
     def prompter(self) -> Prompter: ...
 
     def draft(self, requests: Sequence[DraftRequest]) -> list[Draft]: ...
+
+    def propose(self, requests: Sequence[ProposalRequest]) -> list[list[Choice]]:
+        """Each list ends with the first choice below the threshold, or at the token limit."""
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[list[Score]]: ...
 

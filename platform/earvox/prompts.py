@@ -1,12 +1,14 @@
 """How each kind of model is asked for a translation."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple, Protocol
+from functools import cache, lru_cache
+from typing import Final, NamedTuple, Protocol
 
 import numpy as np
 
+from earvox.audio import RATE
 from earvox.blocks import Block
 from earvox.languages import language_name
 from earvox.vocabulary import Tokens, Vocabulary
@@ -14,6 +16,8 @@ from earvox.vocabulary import Tokens, Vocabulary
 # Tokens and audio in order. A block takes as many positions as `Prompter.width` says.
 Prompt = tuple[int | Block, ...]
 
+SINGLE_TURN: Final = "single-turn"
+MULTI_TURN: Final = "multi-turn"
 HOP = 160  # samples per mel frame
 SYSTEM = "You are a simultaneous interpreter."
 INSTRUCTION = (
@@ -27,6 +31,13 @@ class Pair(NamedTuple):
     target: str
 
 
+class Turn(NamedTuple):
+    """A block, and the tokens that were committed at its end."""
+
+    block: Block
+    tokens: Tokens = ()
+
+
 class Prompter(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
@@ -35,11 +46,39 @@ class Prompter(Protocol):
     def context_tokens(self) -> int:
         """The most positions that a prompt and its answer may take together."""
 
+    @property
+    def window_seconds(self) -> float:
+        """The most audio that a prompt may hold."""
+
     def width(self, block: Block) -> int:
         """How many positions of the decoder a block takes."""
 
     def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
         """All audio so far, and an open answer. `final` says that the audio has ended."""
+
+    def multi_turn(self, pair: Pair, turns: Sequence[Turn], block: Block, *, final: bool) -> Prompt:
+        """The earlier turns, a turn for the new block, and an open answer."""
+
+    def answer(self, text: str, *, first: bool) -> Tokens:
+        """A step's text as the model would write it. `first` says that it opens the translation."""
+
+
+def prompt_at(
+    prompter: Prompter,
+    protocol: str,
+    pair: Pair,
+    turns: Sequence[Turn],
+    block: Block,
+    *,
+    final: bool,
+) -> Prompt:
+    """What the model reads at the end of `block`, after `turns`."""
+    if protocol == MULTI_TURN:
+        return prompter.multi_turn(pair, turns, block, final=final)
+    heard = [*(turn.block for turn in turns), block]
+    return prompter.single_turn(pair, heard, final=final) + tuple(
+        t for turn in turns for t in turn.tokens
+    )
 
 
 def prompt_length(prompter: Prompter, prompt: Prompt) -> int:
@@ -53,6 +92,8 @@ def mel_frames(block: Block) -> int:
 class ChatPrompter:
     """ChatML, with each block's audio tokens among the text's."""
 
+    window_seconds = math.inf
+
     def __init__(self, vocabulary: Vocabulary, context_tokens: int) -> None:
         self.vocabulary = vocabulary
         self.context_tokens = context_tokens
@@ -63,6 +104,19 @@ class ChatPrompter:
 
     def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
         return (*self._opening(pair), *blocks, *self._question(final))
+
+    def multi_turn(self, pair: Pair, turns: Sequence[Turn], block: Block, *, final: bool) -> Prompt:
+        question, between = (
+            self._question(False),
+            self._encode("<|im_end|>\n<|im_start|>user\n<|audio_bos|>"),
+        )
+        history: list[int | Block] = []
+        for turn in turns:
+            history += (turn.block, *question, *turn.tokens, *between)
+        return (*self._opening(pair), *history, block, *self._question(final))
+
+    def answer(self, text: str, *, first: bool) -> Tokens:
+        return self.vocabulary.encode_text(text)
 
     def _opening(self, pair: Pair) -> Tokens:
         source, target = map(language_name, pair)
@@ -83,6 +137,7 @@ class WhisperPrompter:
     vocabulary: Vocabulary
     context_tokens: int
     language_tokens: Mapping[str, int]
+    window_seconds: float = 30.0
 
     def width(self, block: Block) -> int:
         return 0
@@ -93,9 +148,21 @@ class WhisperPrompter:
         into_english = pair.target == "en"
         special = self.vocabulary.special
         return (
-            Block(np.concatenate([block.samples for block in blocks])),
+            _joined(tuple(blocks), round(self.window_seconds * RATE)),
             special("<|startoftranscript|>"),
             self.language_tokens[pair.source if into_english else pair.target],
             special("<|translate|>" if into_english else "<|transcribe|>"),
             special("<|notimestamps|>"),
         )
+
+    def multi_turn(self, pair: Pair, turns: Sequence[Turn], block: Block, *, final: bool) -> Prompt:
+        raise ValueError("Whisper has no turns")
+
+    def answer(self, text: str, *, first: bool) -> Tokens:
+        return self.vocabulary.encode_text(" " + text if first and text else text)
+
+
+@lru_cache(maxsize=64)
+def _joined(blocks: tuple[Block, ...], window: int) -> Block:
+    """One copy of a prefix for all the languages and operating points that hear it."""
+    return Block(np.concatenate([block.samples for block in blocks])[:window])

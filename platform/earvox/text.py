@@ -1,5 +1,8 @@
 """Units of text: words, or characters in scripts written without spaces."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+
 import regex
 
 from earvox.languages import UNSPACED
@@ -22,3 +25,9 @@ def units(text: str, language: str) -> list[str]:
 def token_limit(seconds: float) -> int:
     """More tokens than a translation of this much speech needs, also in scripts cut into bytes."""
     return 32 + round(20 * seconds)
+
+
+def shared_length(*texts: Sequence[str]) -> int:
+    """How many units these texts have in common at their start."""
+    columns = zip(*texts, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))

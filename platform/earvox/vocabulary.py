@@ -36,6 +36,12 @@ class Vocabulary:
         """The tokens of our own prompt markup. Special tokens in it are read as such."""
         return tuple(self._tokenizer.encode(markup, add_special_tokens=False))
 
+    def encode_text(self, text: str) -> Tokens:
+        """The tokens of anyone's text, which stays text even where it spells a special token."""
+        return tuple(
+            self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        )
+
     def spell(self, tokens: Sequence[int]) -> bytes:
         spelling = "".join([self._spellings[token] for token in tokens])
         return spelling.translate(_byte_values()).encode("latin-1")

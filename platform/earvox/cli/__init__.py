@@ -12,7 +12,9 @@ from earvox.cli.miniature import miniature
 from earvox.cli.report import report
 from earvox.cli.score import score
 from earvox.cli.show import show
+from earvox.cli.sweep import sweep
 from earvox.cli.synthesize import synthesize
+from earvox.cli.translate import translate
 from earvox.errors import UserError
 
 
@@ -22,7 +24,7 @@ def earvox() -> None:
     """Turn an offline speech translation model into a simultaneous one."""
 
 
-for command in (synthesize, score, report, export, show, miniature):
+for command in (synthesize, sweep, translate, score, report, export, show, miniature):
     earvox.add_command(command)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from earvox.errors import UserError
+
 Decorator = Callable[[Any], Any]
 
 
@@ -13,7 +15,9 @@ class CommaList(click.ParamType):
     name = "a,b"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[str]:
-        return [item.strip() for item in value.split(",") if item.strip()]
+        if not (items := [item.strip() for item in value.split(",") if item.strip()]):
+            self.fail("the list is empty.", param, ctx)
+        return items
 
 
 def group(*options: Decorator) -> Decorator:
@@ -26,7 +30,9 @@ corpus = group(
     click.option("--limit", type=int, help="Take at most this many utterances of each corpus."),
     click.option("--min-seconds", type=float, help="Reject shorter recordings.  [default: 0.2]"),
     click.option(
-        "--max-seconds", type=float, help="Reject longer recordings.  [default: 120; Whisper 30]"
+        "--max-seconds",
+        type=float,
+        help="Reject longer recordings.  [default: 120; 30 for Whisper's chains]",
     ),
 )
 
@@ -57,3 +63,9 @@ scale = group(
     click.option("--tensor-parallel", type=int, help="GPUs for each vLLM replica.  [default: 1]"),
     click.option("--batch-size", type=int, help="Utterances that a replica takes at once."),
 )
+
+
+def require(given: dict[str, Any], **examples: str) -> None:
+    for name, example in examples.items():
+        if not given[name]:
+            raise UserError(f"--{name} is missing; add it, as in --{name} {example}")

@@ -5,7 +5,6 @@ import click
 from earvox import samples
 from earvox.cli import options
 from earvox.cli.show import draw_run
-from earvox.errors import UserError
 
 SAMPLES_OUT = "runs/samples"
 
@@ -34,9 +33,7 @@ def synthesize(corpora: tuple[str, ...], **given: Any) -> None:
     """
     if not corpora:
         given |= {"to": given["to"] or ["de"], "out": given["out"] or SAMPLES_OUT}
-    for name, example in {"to": "de,zh", "out": "runs/chains"}.items():
-        if not given[name]:
-            raise UserError(f"--{name} is missing; add it, as in --{name} {example}")
+    options.require(given, to="de,zh", out="runs/chains")
     from earvox.pipelines import synthesize as job
 
     settings = job.SynthesisSettings.parse(corpora=corpora or [str(samples.MANIFEST)], **given)

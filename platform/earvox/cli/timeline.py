@@ -12,7 +12,7 @@ from rich.constrain import Constrain
 from rich.table import Table
 from rich.text import Text
 
-from earvox.records import Chain, Trace
+from earvox.records import BASE, Chain, Rollout, Trace
 
 WAIT = "·"
 _RULE_WIDTH = 3  # a vertical line and the space on both sides
@@ -46,6 +46,12 @@ def label(trace: Trace) -> str:
     """What tells a row from the others."""
     if isinstance(trace, Chain):
         return f"{trace.target_language} δ={trace.margin:g}"
+    if isinstance(trace, Rollout):
+        point = trace.point
+        adapter = "" if point.adapter == BASE else "/".join(point.adapter.split("/")[-2:])
+        value = "" if point.value is None else f"{point.value:g}"
+        parts = trace.target_language, printable(adapter), point.protocol, point.policy, value
+        return " ".join(filter(None, parts))
     return trace.target_language
 
 

@@ -1,10 +1,12 @@
 """The engines, and the choice between them."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Literal
 
 from earvox.engine import Engine
 from earvox.errors import UserError
+from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 
 EngineName = Literal["vllm", "transformers"]
@@ -15,6 +17,13 @@ def default_engine(device: Device) -> EngineName:
     return "vllm" if device == "cuda" and find_spec("vllm") else "transformers"
 
 
+def local_gpu_bytes() -> int:
+    """The memory of this machine's first GPU; 0 without one."""
+    import torch
+
+    return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0
+
+
 def check_installed(name: EngineName) -> None:
     if not find_spec(name):
         raise UserError(
@@ -23,7 +32,11 @@ def check_installed(name: EngineName) -> None:
 
 
 def load_engine(
-    checkpoint: Checkpoint, name: EngineName, device: Device = "cpu", tensor_parallel: int = 1
+    checkpoint: Checkpoint,
+    name: EngineName,
+    device: Device = "cpu",
+    tensor_parallel: int = 1,
+    adapters: Sequence[Adapter] = (),
 ) -> Engine:
     check_installed(name)
     import transformers
@@ -35,10 +48,12 @@ def load_engine(
         if name == "vllm":
             from earvox.engines.vllm_engine import VllmEngine
 
-            return VllmEngine(checkpoint, device, tensor_parallel)
+            return VllmEngine(checkpoint, device, tensor_parallel, adapters)
         from earvox.engines.transformers_engine import TransformersEngine
 
-        return TransformersEngine.load(checkpoint, device)
+        return TransformersEngine.load(checkpoint, device, adapters)
+    except UserError:
+        raise
     except Exception as error:  # Damaged files, too little memory, a vLLM for other hardware…
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise UserError(

@@ -127,9 +127,10 @@ class Decoding:
             for layer, kv in enumerate(self._kv):
                 self._kv[layer] = F.pad(kv, (0, 0, 0, GROWTH))
 
-    def keep(self, rows: Tensor) -> None:
+    def keep(self, rows: Tensor) -> "Decoding":
         self.positions, self._bias = self.positions[rows], self._bias[rows]
         for layer, kv in enumerate(self._kv):
             self._kv[layer] = kv.index_select(1, rows)
         if self._audio is not None:
             self._audio = self._audio[rows]
+        return self

@@ -1,6 +1,6 @@
 """A transformers decoder run over a pool of key-value states that prompts share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from earvox.engines.encoder import CachedEncoder
 from earvox.engines.prefix_cache import PADDING, PrefixCache
 from earvox.models.family import Family
 from earvox.prompts import Prompt
+from earvox.records import BASE
 
 SPAN_TOKENS = 64  # Short spans skip most of the attention that a causal mask would throw away.
 PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
@@ -28,6 +29,7 @@ class Decoder:
         weight = self._embed.weight
         self.device = weight.device
         self.encoder = CachedEncoder(family, model, self.device)
+        self.adapter = BASE  # the active one, whose states no other may reuse
         self.tokens = 0  # computed so far
         self.cache = PrefixCache(pool_tokens or self._pool_tokens(weight), family.prompter.width)
         layers, heads, size = family.cache_shape
@@ -51,10 +53,12 @@ class Decoder:
         """The hidden states of each prompt's last `wanted` positions, in a row."""
         return self._prefill(prompts, wanted)[0]
 
-    def start(self, prompts: Sequence[Prompt]) -> tuple[Tensor, Decoding]:
-        """Each prompt's last hidden state, and what `step` needs to go on from there."""
+    def start(self, prompts: Sequence[Prompt]) -> tuple[Tensor, Callable[[list[int]], Decoding]]:
+        """Each prompt's last hidden state, and a way to go on with some of the rows."""
         hidden, slots, audio = self._prefill(prompts, [1] * len(prompts))
-        return hidden, Decoding(self._pool, slots, audio)
+        return hidden, lambda rows: Decoding(
+            self._pool, [slots[row] for row in rows], audio and [audio[row] for row in rows]
+        )
 
     def step(self, decoding: Decoding, tokens: Tensor) -> Tensor:
         hidden = self._family.forward(self._model, self._embed(tokens), decoding)
@@ -66,7 +70,7 @@ class Decoder:
         self, prompts: Sequence[Prompt], wanted: Sequence[int]
     ) -> tuple[Tensor, list[np.ndarray], list[Tensor]]:
         try:
-            placements = [self.cache.place(prompt) for prompt in prompts]
+            placements = [self.cache.place(prompt, self.adapter) for prompt in prompts]
             slots = [placement.slots for placement in placements]
             starts = [
                 min(p.known, len(p.slots) - n) for p, n in zip(placements, wanted, strict=True)

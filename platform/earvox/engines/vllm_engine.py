@@ -1,31 +1,51 @@
 """The engine for GPUs: vLLM schedules, batches and caches."""
 
+import itertools
 import math
 import pickle
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from earvox.engine import Draft, DraftRequest, Score, ScoreRequest, Work
-from earvox.engines.vllm_settings import start
+from earvox.engine import Choice, Draft, DraftRequest, ProposalRequest, Score, ScoreRequest, Work
+from earvox.engines.lora import write_for_vllm
+from earvox.engines.vllm_settings import lora_settings, start
+from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.prompts import Prompt, prompt_length
+from earvox.records import BASE
+
+NEVER = -1e4  # as a logit bias
 
 
 class VllmEngine:
     def __init__(
-        self, checkpoint: Checkpoint, device: str = "cpu", tensor_parallel: int = 1
+        self,
+        checkpoint: Checkpoint,
+        device: str = "cpu",
+        tensor_parallel: int = 1,
+        adapters: Sequence[Adapter] = (),
     ) -> None:
         self._family = checkpoint.family()
         self.prompter = self._family.prompter
+        self._scratch = tempfile.TemporaryDirectory(prefix="earvox-adapters-")
+        self._loras = {
+            a.uri: (i, f"{self._scratch.name}/{i}") for i, a in enumerate(adapters, start=1)
+        }
+        for adapter in adapters:
+            write_for_vllm(adapter, self._family, Path(self._loras[adapter.uri][1]))
         self._llm = start(
             checkpoint,
             self._family,
             device,
             tensor_parallel_size=tensor_parallel,
             worker_extension_cls="earvox.engines.vllm_worker.Extension",
+            **lora_settings(adapters),
         )
         self._llm.collective_rpc("earvox_attach", args=(pickle.dumps(checkpoint),))
         self._tokens = 0
+        self._calls = itertools.count()
 
     def work(self) -> Work:
         return Work(self._llm.collective_rpc("earvox_encoded_seconds")[0], self._tokens)
@@ -35,6 +55,30 @@ class VllmEngine:
         outputs = self._run([(r.prompt, {"max_tokens": r.max_tokens}) for r in requests])
         written = (tuple(output.outputs[0].token_ids) for output in outputs)
         return [Draft(w[:-1], True) if w[-1] == closing else Draft(w, False) for w in written]
+
+    def propose(self, requests: Sequence[ProposalRequest]) -> list[list[Choice]]:
+        """The closing token is kept from being sampled, so we watch its margin and end each row."""
+        closing = self.prompter.vocabulary.closing
+        options = {"logit_bias": {closing: NEVER}, "logprob_token_ids": [closing]}
+        proposals: list[list[Choice]] = [[] for _ in requests]
+
+        def hear(index: int, output: Any) -> bool:
+            for token, logprobs in zip(
+                output.outputs[0].token_ids, output.outputs[0].logprobs, strict=True
+            ):
+                proposals[index].append(
+                    Choice(token, logprobs[token].logprob - logprobs[closing].logprob)
+                )
+                if requests[index].ends_with(proposals[index]):
+                    return True
+            return False
+
+        self._stream(
+            [(r.prompt, r.adapter, options | {"max_tokens": r.max_tokens}) for r in requests],
+            "DELTA",
+            hear,
+        )
+        return proposals
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[list[Score]]:
         """vLLM scores only the positions that it computes, so by default it computes them all.
@@ -78,25 +122,56 @@ class VllmEngine:
         return scores
 
     def _run(self, requests: Sequence[tuple[Prompt, dict[str, Any]]]) -> list[Any]:
+        """Each request's finished output."""
+        outputs: dict[int, Any] = {}
+        on_base = [(prompt, BASE, options) for prompt, options in requests]
+        self._stream(on_base, "FINAL_ONLY", outputs.__setitem__)
+        return [outputs[index] for index in range(len(requests))]
+
+    def _stream(
+        self,
+        requests: Sequence[tuple[Prompt, str, dict[str, Any]]],
+        kind: str,
+        hear: Callable[[int, Any], bool | None],
+    ) -> None:
+        """Pass each output to `hear`, which ends its request by returning True."""
+        engine, call = self._llm.llm_engine, next(self._calls)
+        running = {f"{call}-{index}": index for index in range(len(requests))}
+        unheard = set(running)
+        try:
+            self._add(zip(running, requests, strict=True), kind)
+            while engine.has_unfinished_requests():
+                ended = []
+                for output in engine.step():
+                    self._tokens += len(output.outputs[0].token_ids)
+                    if (name := output.request_id) in unheard:
+                        unheard.remove(name)
+                        self._tokens += len(output.prompt_token_ids) - output.num_cached_tokens - 1
+                    if hear(running[name], output) and not output.finished:
+                        ended.append(name)
+                engine.abort_request(ended)
+        except BaseException:
+            engine.abort_request(list(running))
+            raise
+
+    def _add(
+        self, requests: Iterable[tuple[str, tuple[Prompt, str, dict[str, Any]]]], kind: str
+    ) -> None:
+        from vllm.lora.request import LoRARequest
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
         from earvox.engines.vllm_inputs import Inputs
 
-        engine, inputs, outputs = self._llm.llm_engine, Inputs(self._family), {}
-        for index, (prompt, options) in enumerate(requests):
+        inputs = Inputs(self._family)
+        for name, (prompt, adapter, options) in requests:
             params = SamplingParams(
                 temperature=0,
                 detokenize=False,
                 ignore_eos=True,
                 stop_token_ids=[self.prompter.vocabulary.closing],
-                output_kind=RequestOutputKind.FINAL_ONLY,
+                output_kind=RequestOutputKind[kind],
                 skip_clone=True,
                 **options,
             )
-            engine.add_request(str(index), inputs(prompt), params)
-        while engine.has_unfinished_requests():
-            for output in engine.step():
-                outputs[int(output.request_id)] = output
-                computed = len(output.prompt_token_ids) - output.num_cached_tokens
-                self._tokens += computed + len(output.outputs[0].token_ids) - 1
-        return [outputs[index] for index in range(len(requests))]
+            lora = None if adapter == BASE else LoRARequest(adapter, *self._loras[adapter])
+            self._llm.llm_engine.add_request(name, inputs(prompt), params, lora_request=lora)

@@ -1,9 +1,11 @@
 """How vLLM is started."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from earvox.engines.transformers_engine import dtype_for
+from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.family import Family
 
@@ -19,6 +21,20 @@ ENVIRONMENT = {
 }
 CONTEXT_TOKENS = 16_384  # holds 300 s of audio and its translation
 MAX_BLOCKS = 2048  # of audio in one prompt
+LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM has kernels for
+MAX_ACTIVE_LORAS = 8
+
+
+def lora_settings(adapters: Sequence[Adapter]) -> dict[str, Any]:
+    if not adapters:
+        return {}
+    rank = max(adapter.rank for adapter in adapters)
+    return {
+        "enable_lora": True,
+        "max_lora_rank": next((size for size in LORA_RANKS if size >= rank), rank),
+        "max_loras": min(len(adapters), MAX_ACTIVE_LORAS),
+        "max_cpu_loras": len(adapters),
+    }
 
 
 def start(checkpoint: Checkpoint, family: Family, device: str, **overrides: Any) -> Any:

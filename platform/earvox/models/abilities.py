@@ -1,12 +1,13 @@
 """The languages and lengths that each kind of model can translate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from earvox.errors import UserError
 from earvox.languages import language_code, language_name
-from earvox.prompts import Pair
+from earvox.prompts import MULTI_TURN, SINGLE_TURN, Pair
+from earvox.records import Rejection, Utterance
 
 ReadJson = Callable[[str], dict[str, Any]]  # a checkpoint's file by name; empty if it has none
 
@@ -22,6 +23,7 @@ class Abilities:
     targets: frozenset[str]
     max_seconds: float  # of one utterance
     batch_size: int  # utterances that suit one call to an engine on a CPU
+    protocols: tuple[str, ...]
     pivot: str | None = None  # a language that has to be one side of every pair
 
     def refusal(self, pair: Pair) -> str | None:
@@ -40,6 +42,14 @@ class Abilities:
             )
         return None
 
+    def pairs(
+        self, utterance: Utterance, targets: Sequence[str]
+    ) -> tuple[list[Pair], list[Rejection]]:
+        """The pairs that the model can do for an utterance of known language, and the others."""
+        refusals = {(p := Pair(str(utterance.language), to)): self.refusal(p) for to in targets}
+        refused = [Rejection(utterance.id, why, p.target) for p, why in refusals.items() if why]
+        return [pair for pair, why in refusals.items() if not why], refused
+
 
 def _listed(codes: frozenset[str]) -> str:
     return ", ".join(sorted(codes))
@@ -51,7 +61,9 @@ def _omni(read: ReadJson) -> Abilities:
         frozenset(map(language_code, declared.get(side, OMNI_LANGUAGES)))
         for side in ("sources", "targets")
     )
-    return Abilities("earvox.models.omni.Omni", sources, targets, 300, 64)
+    return Abilities(
+        "earvox.models.omni.Omni", sources, targets, 300, 64, (SINGLE_TURN, MULTI_TURN)
+    )
 
 
 def _whisper(read: ReadJson) -> Abilities:
@@ -68,7 +80,9 @@ def _whisper(read: ReadJson) -> Abilities:
             " use a full one such as openai/whisper-large-v3"
         )
     languages = frozenset(language_code(tag.strip("<|>")) for tag in tags)
-    return Abilities("earvox.models.whisper.Whisper", languages, languages, 30, 4, pivot="en")
+    return Abilities(
+        "earvox.models.whisper.Whisper", languages, languages, 30, 8, (SINGLE_TURN,), pivot="en"
+    )
 
 
 # By the `model_type` in config.json.

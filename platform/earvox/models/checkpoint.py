@@ -63,7 +63,7 @@ def find(name: str, revision: str | None = None) -> Checkpoint:
     if folder is None:
         revision = _hub_revision(name, revision)
     elif storage.is_file(storage.join(folder, "config.json")):
-        revision = _digest(folder)
+        revision = digest(folder)
     else:
         raise UserError(f"{name} holds no config.json; give --model a model's folder or hub name")
 
@@ -103,18 +103,18 @@ def _hub_file(name: str, revision: str, file: str) -> str | None:
         return None
 
 
-def _digest(folder: str) -> str:
+def digest(folder: str) -> str:
     """Tells models apart by samples of their files, without reading gigabytes of weights."""
     files = storage.files(folder, recursive=False)
     if not any(uri.endswith((".safetensors", ".bin")) for uri in files):
         raise UserError(f"{folder} holds no weights (*.safetensors); download the whole model")
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()
     for uri in files:
         if uri.endswith((".safetensors", ".bin", ".json")):
             with storage.open_file(uri) as file:
                 for offset in range(0, file.size(), max(2**16, file.size() // 64)):
-                    digest.update(file.read_at(2**16, offset))
-    return digest.hexdigest()[:40]
+                    hashed.update(file.read_at(2**16, offset))
+    return hashed.hexdigest()[:40]
 
 
 def _copy(folder: str, local: Path) -> str:

@@ -23,6 +23,8 @@ PADDING_FRAMES = 4
 class Omni:
     encoder_batch = 32
     encoder_positions = 0
+    checkpoint_prefix = "thinker."
+    decoder_layers = "model.layers"
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint

@@ -7,16 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from earvox.engines import Device
+from earvox.engines import Device, local_gpu_bytes
 from earvox.errors import UserError
 
 # Ray reads these as it is imported. It runs any code that reaches its ports, hence loopback.
 PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
-QUIET = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_BACKEND_LOG_LEVEL": "fatal",  # Ray Data's own actor pool makes the core log an error.
-}
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 MAX_THREADS = 8  # for one engine on a CPU; more cores serve better as more replicas
 DECODER_CPUS = 0.25  # What a CPU engine leaves unclaimed, so that audio decoding can run beside it.
 
@@ -69,7 +65,7 @@ class Cluster(ExitStack):
     def gpu_bytes(self, gpus: int) -> int:
         """The memory that one replica with this many GPUs would have."""
         self._check_gpus(gpus)
-        return gpus * int(self.ray.get(self.ray.remote(num_gpus=1)(_gpu_bytes).remote()))
+        return gpus * int(self.ray.get(self.ray.remote(num_gpus=1)(local_gpu_bytes).remote()))
 
     def place(self, device: Device, replicas: int | None, tensor_parallel: int) -> Placement:
         if device == "cuda":
@@ -94,9 +90,3 @@ class Cluster(ExitStack):
 
     def _total(self, resource: str) -> int:
         return int(sum(node.get(resource, 0) for node in self._nodes()))
-
-
-def _gpu_bytes() -> int:
-    import torch
-
-    return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0

@@ -10,11 +10,13 @@ from earvox.runs.shard import read_rows
 _OPTIONS = {"source": "--from", "corpora": "the corpora"}
 
 
-def earlier_record(folder: RunFolder) -> dict[str, Any] | None:
+def earlier_record(folder: RunFolder, command: str) -> dict[str, Any] | None:
     """The record of the run that the folder belongs to. A run that gave no row has no claim."""
     record, shards = folder.record(), folder.shards(TRACES) + folder.shards(RETIRED)
     if record is None and (shards or storage.is_file(folder.path("rejected.jsonl"))):
         raise UserError(f"{folder.uri} holds results but no run.json; change --out")
+    if record and record.get("command") != command:
+        raise UserError(f"{folder.uri} holds the output of {record.get('command')}; change --out")
     if any(read_rows(uri).num_rows for uri in shards):
         return record
     for uri in shards:
@@ -23,8 +25,6 @@ def earlier_record(folder: RunFolder) -> dict[str, Any] | None:
 
 
 def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any]) -> None:
-    if earlier["command"] != record["command"]:
-        raise UserError(f"{folder.uri} holds the output of {earlier['command']}; change --out")
     for name, value in record["settings"].items():
         before = earlier["settings"].get(name)
         if value != before and not _grew(name, before, value):
@@ -33,8 +33,9 @@ def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any
                 f"{folder.uri} was made with {option} {_spelled(before)}, not {_spelled(value)};"
                 " use that setting or change --out"
             )
-    if earlier["model_revision"] != record["model_revision"]:
-        raise UserError(f"the model's files have changed since {folder.uri} was made; change --out")
+    for name, what in {"model_revision": "model", "adapter_revisions": "adapter"}.items():
+        if earlier[name] != record[name]:
+            raise UserError(f"the {what} has changed since {folder.uri} was made; change --out")
 
 
 def _grew(name: str, before: Any, now: Any) -> bool:
@@ -46,5 +47,5 @@ def _grew(name: str, before: Any, now: Any) -> bool:
 
 def _spelled(value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(map(_spelled, value))
+        return ",".join(map(_spelled, value)) or "unset"
     return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,18 +1,18 @@
 """The settings that every job over a corpus has."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, Field
 
 from earvox import storage
-from earvox.blocks import BLOCK_SECONDS
+from earvox.blocks import BLOCK_SECONDS, MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
 from earvox.errors import UserError
 from earvox.languages import language_code, target_code
+from earvox.models.abilities import Abilities
 
 Item = TypeVar("Item", str, float)
-DEFAULT_MAX_SECONDS = 120.0
 
 
 def as_set(items: Sequence[Item]) -> list[Item]:
@@ -33,6 +33,8 @@ class Settings(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fa
 
 
 class CorpusJob(Settings, frozen=True):
+    command: ClassVar[str]
+
     corpora: list[Annotated[str, AfterValidator(storage.absolute)]] = Field(min_length=1)
     split: str | None = None
     limit: int | None = Field(None, gt=0)
@@ -42,20 +44,19 @@ class CorpusJob(Settings, frozen=True):
         Field(min_length=1),
         AfterValidator(as_set),
     ]
-    block_seconds: float = Field(BLOCK_SECONDS, ge=0.16, le=30)
+    block_seconds: float = Field(BLOCK_SECONDS, ge=MIN_BLOCK_SECONDS, le=MAX_BLOCK_SECONDS)
     min_seconds: float = Field(0.2, ge=0.04)  # Less gives no audio token.
     max_seconds: float | None = Field(None, gt=0)
     model: str | None = None
     engine: Literal["auto", "vllm", "transformers"] = "auto"
 
-    out: str = Field(min_length=1)
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    replicas: int | None = Field(None, gt=0)
-    tensor_parallel: int = Field(1, gt=0)
-    batch_size: int | None = Field(None, gt=0, le=4096)
+    # Results do not depend on the settings that are excluded from a dump.
+    out: str = Field(min_length=1, exclude=True)
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", exclude=True)
+    replicas: int | None = Field(None, gt=0, exclude=True)
+    tensor_parallel: int = Field(1, gt=0, exclude=True)
+    batch_size: int | None = Field(None, gt=0, le=4096, exclude=True)
 
-    def results_depend_on(self) -> dict[str, Any]:
-        """The settings that stay the same in one output folder."""
-        return self.model_dump(
-            exclude={"out", "device", "replicas", "tensor_parallel", "batch_size"}
-        )
+    def seconds_limit(self, abilities: Abilities) -> float:
+        """The most that `max_seconds` may be."""
+        return abilities.max_seconds

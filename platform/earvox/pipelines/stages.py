@@ -16,9 +16,7 @@ import numpy as np
 
 from earvox import audio
 from earvox.engine import Engine, Work
-from earvox.engines import EngineName, load_engine
 from earvox.errors import BadRecord, UserError
-from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.cluster import DECODER_CPUS, Cluster, Placement
 from earvox.records import Rejection, Utterance
 from earvox.runs.shard import Shard
@@ -34,10 +32,8 @@ QUEUED_BYTES = {"cpu": 2**28, "cuda": 2**31}
 class Plan:
     """Everything that a worker needs."""
 
-    checkpoint: Checkpoint
-    engine: EngineName
+    load: Callable[[], Engine]
     placement: Placement
-    tensor_parallel: int
     min_seconds: float
     max_seconds: float
     process: Process
@@ -75,11 +71,10 @@ class _Replica:
         self._process = plan.process
         self._engine: Engine | UserError
         try:
-            device = plan.placement.device
-            self._engine = load_engine(plan.checkpoint, plan.engine, device, plan.tensor_parallel)
+            self._engine = plan.load()
         except UserError as error:  # Raised here, it would only make Ray start the actor again.
             self._engine = error
-        gc.freeze()  # Otherwise each full collection walks all of torch's and transformers' objects.
+        gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
 
     def __call__(self, row: Row) -> Row:
         if isinstance(self._engine, UserError):

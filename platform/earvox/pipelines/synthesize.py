@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
@@ -14,8 +14,6 @@ from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.job import Job
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.pipelines.stages import Recordings
-from earvox.prompts import Pair
-from earvox.records import Rejection
 from earvox.runs.folder import RunFolder
 from earvox.runs.shard import Ledger, Shard
 from earvox.synthesis.anchor import Task
@@ -26,6 +24,8 @@ Margin = Annotated[float, Field(ge=0, lt=1)]
 
 
 class SynthesisSettings(CorpusJob, frozen=True):
+    command: ClassVar[str] = "synthesize"
+
     margins: Annotated[list[Margin], AfterValidator(as_set)] = Field([0.0], min_length=1)
     method: Method = "shared"
 
@@ -34,9 +34,11 @@ def run(settings: SynthesisSettings) -> dict[str, Any]:
     """Run or resume the job, and return what it wrote to run.json."""
     folder = RunFolder(settings.out)
     with folder.locked(), Cluster() as cluster:
-        job = Job("synthesize", settings, folder, cluster)
+        job = Job(settings, folder, cluster)
         return job.run(
-            partial(process, settings, job.checkpoint.abilities), partial(_results, folder)
+            partial(process, settings, job.checkpoint.abilities),
+            len(settings.to),
+            partial(_results, folder),
         )
 
 
@@ -46,12 +48,9 @@ def process(
     tasks, refused = [], []
     for utterance, samples in recordings:
         blocks = cut(samples, settings.block_seconds)
-        for target in settings.to:
-            pair = Pair(utterance.language or settings.source, target)
-            if refusal := abilities.refusal(pair):
-                refused.append(Rejection(utterance.id, refusal, target))
-            else:
-                tasks.append(Task(utterance, pair, blocks))
+        pairs, refusals = abilities.pairs(utterance, settings.to)
+        tasks += [Task(utterance, pair, blocks) for pair in pairs]
+        refused += refusals
     result = synthesize(engine, tasks, settings.margins, settings.method)
     result.chains.sort(key=lambda chain: (chain.utterance.id, chain.target_language, chain.margin))
     notes = {

@@ -19,9 +19,12 @@ class Inventory:
     rejections: list[Rejection] = field(default_factory=list)
     _packed: list[bytes] = field(default_factory=list)  # a fraction of the objects' size
 
-    def batches(self, size: int, done: Collection[str]) -> Iterator[list[Utterance]]:
+    def utterances(self, done: Collection[str] = ()) -> Iterator[Utterance]:
         pairs = zip(self.fingerprints, self._packed, strict=True)
-        pending = (pickle.loads(packed) for name, packed in pairs if name not in done)
+        return (pickle.loads(packed) for name, packed in pairs if name not in done)
+
+    def batches(self, size: int, done: Collection[str]) -> Iterator[list[Utterance]]:
+        pending = self.utterances(done)
         while batch := list(islice(pending, size)):
             yield batch
 

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 
 from earvox.blocks import Block
 from earvox.engine import DraftRequest, Engine
 from earvox.prompts import Pair, Prompt, Prompter, prompt_length
 from earvox.records import Utterance
 from earvox.synthesis.cleaning import Cleaning, clean
-from earvox.text import normalize, token_limit, units
+from earvox.text import normalize, shared_length, token_limit, units
 from earvox.vocabulary import Tokens
 
 
@@ -37,8 +36,7 @@ class Anchor:
 
     def agreement(self, partial: str) -> int:
         """How many units a partial translation shares with the start of the cleaned anchor."""
-        pairs = zip(units(normalize(partial), self.task.pair.target), self.units, strict=False)
-        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        return shared_length(units(normalize(partial), self.task.pair.target), self.units)
 
     def prefix_prompts(self, prompter: Prompter) -> list[Prompt]:
         """The streaming prompt at each boundary but the last."""

@@ -1,0 +1,1 @@
+"""earvox inside the field's own tools. Each module needs its tool installed."""

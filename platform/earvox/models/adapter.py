@@ -1,0 +1,93 @@
+"""A LoRA adapter's folder: PEFT's files, and optionally what earvox knows of its training."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pydantic
+
+from earvox import storage
+from earvox.errors import UserError
+from earvox.models.checkpoint import Checkpoint, digest
+from earvox.prompts import INSTRUCTION, SINGLE_TURN, SYSTEM
+from earvox.records import AudioSource
+
+WEIGHTS = "adapter_model.safetensors"
+CARD = "earvox.json"
+TRAINED_ON = "trained_on.txt"  # one `audio_identity` a line
+# PEFT settings under which an adapter is more than plain low-rank matrices of one scale.
+UNSUPPORTED = ("use_dora", "lora_bias", "modules_to_save", "rank_pattern", "alpha_pattern")
+PROMPT_DIGEST = hashlib.sha256(f"{SYSTEM}\n{INSTRUCTION}".encode()).hexdigest()[:16]
+SAMPLE_BYTES = 2**15
+
+
+class Card(pydantic.BaseModel, frozen=True):
+    """earvox.json. An adapter from another trainer may lack it, or any of its fields."""
+
+    base_model: str | None = None
+    base_revision: str | None = None
+    prompt_digest: str = PROMPT_DIGEST
+    protocol: Literal["single-turn", "multi-turn"] = SINGLE_TURN
+    threshold: float = 0.0
+    block_seconds: float | None = None
+    history_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Adapter:
+    uri: str
+    revision: str
+    rank: int
+    scale: float
+    card: Card
+
+    def check_base(self, checkpoint: Checkpoint) -> None:
+        if self.card.base_revision not in (None, checkpoint.revision):
+            raise UserError(
+                f"{self.uri} was trained on {self.card.base_model} ({self.card.base_revision}),"
+                f" not {checkpoint.name} ({checkpoint.revision}); leave out --model"
+            )
+
+    def trained_on(self) -> set[str]:
+        uri = storage.join(self.uri, TRAINED_ON)
+        return set(storage.read(uri).decode().split()) if storage.is_file(uri) else set()
+
+
+def find_adapter(name: str) -> Adapter:
+    uri = storage.absolute(name)
+    if storage.is_folder(nested := storage.join(uri, "adapter")):
+        uri = nested
+    if not all(storage.is_file(storage.join(uri, f)) for f in (WEIGHTS, "adapter_config.json")):
+        raise UserError(f"{name} is no adapter: it needs adapter_config.json and {WEIGHTS}")
+    try:
+        config = _json(uri, "adapter_config.json")
+        plain = config.get("peft_type") == "LORA" and config.get("bias", "none") == "none"
+        if not plain or any(config.get(setting) for setting in UNSUPPORTED):
+            raise UserError(f"{name} is not a plain LoRA adapter; merge it into the model instead")
+        rank = int(config["r"])
+        scale = config["lora_alpha"] / rank ** (0.5 if config.get("use_rslora") else 1)
+        named = {"base_model": config.get("base_model_name_or_path")}
+        card = Card.model_validate(named | _json(uri, CARD))
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"the settings of the adapter {name} are damaged: {error}") from error
+    if card.prompt_digest != PROMPT_DIGEST:
+        raise UserError(f"{name} was trained with another prompt; train it again with this earvox")
+    return Adapter(uri, digest(uri), rank, scale, card)
+
+
+def _json(folder: str, file: str) -> dict[str, Any]:
+    uri = storage.join(folder, file)
+    return dict(json.loads(storage.read(uri))) if storage.is_file(uri) else {}
+
+
+def audio_identity(source: AudioSource) -> str:
+    """Equal for one recording under any id, name or folder, from a sample of its file's bytes."""
+    try:
+        with storage.open_file(source.uri) as file:
+            size = file.size()
+            sample = file.read_at(SAMPLE_BYTES, max(0, size - SAMPLE_BYTES) // 2)
+    except (PermissionError, IsADirectoryError):
+        return ""  # It will be rejected when it is decoded.
+    place = f"{size} {source.offset_seconds:.2f} {source.row} {source.channel}"
+    return hashlib.blake2b(place.encode() + sample, digest_size=10).hexdigest()

@@ -1,0 +1,64 @@
+"""The model, engine and limits of a job: as asked, else as in the run that it resumes, else the
+defaults for this cluster."""
+
+import logging
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from earvox.engines import EngineName, check_installed, default_engine
+from earvox.errors import UserError
+from earvox.models import checkpoint, defaults
+from earvox.models.adapter import Adapter
+from earvox.models.checkpoint import Checkpoint
+from earvox.pipelines.cluster import Cluster
+from earvox.pipelines.settings import CorpusJob
+from earvox.prompts import Pair
+
+log = logging.getLogger(__name__)
+Record = dict[str, Any] | None  # the earlier run's run.json
+DEFAULT_MAX_SECONDS = 120.0
+
+
+def choose_model(
+    settings: CorpusJob, earlier: Record, cluster: Cluster, adapters: Sequence[Adapter]
+) -> Checkpoint:
+    if earlier and settings.model in (None, earlier["settings"]["model"]):
+        return checkpoint.find(earlier["settings"]["model"], earlier["model_revision"])
+    if settings.model:
+        return checkpoint.find(settings.model)
+    if base := defaults.base_of(adapters):
+        return base
+    on_gpu = cluster.device(settings.device) == "cuda"
+    name = checkpoint.default_model(cluster.gpu_bytes(settings.tensor_parallel) if on_gpu else 0)
+    log.info("No --model was given; taking %s.", name)
+    return checkpoint.find(name)
+
+
+def check_languages(model: Checkpoint, sources: Collection[str], targets: Sequence[str]) -> None:
+    """Refuse a target that no recording can reach. Single recordings are rejected later."""
+    for target in targets:
+        refusals = [model.abilities.refusal(Pair(source, target)) for source in sorted(sources)]
+        if all(refusals):
+            raise UserError(f"--to {target} with {model.name}: {refusals[0]}")
+
+
+def choose_engine(settings: CorpusJob, earlier: Record, cluster: Cluster) -> EngineName:
+    if settings.engine != "auto":
+        engine = settings.engine
+    elif earlier:
+        engine = earlier["settings"]["engine"]
+    else:
+        engine = default_engine(cluster.device(settings.device))
+    check_installed(engine)
+    if settings.tensor_parallel > 1 and engine != "vllm":
+        raise UserError("--tensor-parallel needs --engine vllm")
+    return engine
+
+
+def choose_max_seconds(settings: CorpusJob, limit: float) -> float:
+    longest = settings.max_seconds or min(limit, DEFAULT_MAX_SECONDS)
+    if longest > limit:
+        raise UserError(f"--max-seconds {longest:g}: this job and model take at most {limit:g} s")
+    if settings.min_seconds > longest:
+        raise UserError(f"--min-seconds is above --max-seconds ({longest:g}); lower it")
+    return float(longest)

@@ -1,0 +1,124 @@
+"""The sweep job: every operating point over a corpus, then scores and a report."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import islice, product
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from earvox import storage, traces
+from earvox.audio import RATE
+from earvox.blocks import cut
+from earvox.corpora import read_corpora
+from earvox.decoding.calibration import calibrate
+from earvox.decoding.noise import LeadIn
+from earvox.decoding.rollouts import Recording, roll_out
+from earvox.engine import Engine
+from earvox.errors import UserError
+from earvox.models import defaults
+from earvox.models.abilities import Abilities
+from earvox.models.adapter import Adapter, audio_identity, find_adapter
+from earvox.pipelines import score
+from earvox.pipelines.cluster import Cluster
+from earvox.pipelines.job import Job
+from earvox.pipelines.stages import Recordings
+from earvox.pipelines.sweep_settings import SweepSettings
+from earvox.policies import Confidence
+from earvox.records import BASE, OperatingPoint, Rejection, Utterance
+from earvox.runs.folder import RunFolder
+from earvox.runs.inventory import Inventory
+from earvox.runs.shard import Ledger, Shard
+from earvox.synthesis.anchor import Task
+
+
+def run(settings: SweepSettings) -> tuple[dict[str, Any], score.Result]:
+    """Run or resume the job. Returns what it wrote to run.json, and the scores."""
+    adapters = {name: find_adapter(name) for name in settings.adapter if name != BASE}
+    found = list({adapter.uri: adapter for adapter in adapters.values()}.values())
+    settings = settings.resolved(adapters)
+    folder, lead_in = RunFolder(settings.out), _lead_in(settings)
+    with folder.locked(), Cluster() as cluster:
+        job = Job(settings, folder, cluster, found)
+        points = settings.points(job.checkpoint, found)
+        if not settings.allow_trained_on:
+            _refuse_trained_on(job.inventory, found)
+        calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
+        sweep = Sweep(settings, job.checkpoint.abilities, found, points, lead_in, calibrated)
+        record = job.run(sweep, len(points) * len(settings.to), partial(_write_calibration, folder))
+        return record, score.run(folder, cluster, settings.comet or None)
+
+
+def _lead_in(settings: SweepSettings) -> LeadIn:
+    if settings.noise is None:
+        return LeadIn(settings.lead_in, settings.seed)
+    if not settings.lead_in:
+        raise UserError("--noise is the sound of a lead-in; add --lead-in SECONDS")
+    uris = [r.audio.uri for r in read_corpora([settings.noise]) if isinstance(r, Utterance)]
+    return LeadIn(settings.lead_in, settings.seed, uris).checked()
+
+
+def _refuse_trained_on(inventory: Inventory, adapters: list[Adapter]) -> None:
+    trained = {adapter.uri: seen for adapter in adapters if (seen := adapter.trained_on())}
+    if not trained:
+        return
+    identities = {u.id: audio_identity(u.audio) for u in inventory.utterances()}
+    for uri, seen in trained.items():
+        if met := [name for name, identity in identities.items() if identity in seen]:
+            raise UserError(
+                f"{uri} was trained on {len(met)} of these utterances, such as {met[0]};"
+                " use other ones, or add --allow-trained-on"
+            )
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What a replica does with each batch."""
+
+    settings: SweepSettings
+    abilities: Abilities
+    adapters: list[Adapter]
+    points: list[OperatingPoint]
+    lead_in: LeadIn
+    calibrated: frozenset[str]  # ids
+
+    def __call__(self, engine: Engine, batch: Recordings) -> Shard:
+        settings = self.settings
+        recordings: list[Recording] = []
+        tasks: list[Task] = []
+        refused: list[Rejection] = []
+        for utterance, samples in batch:
+            pairs, refusals = self.abilities.pairs(utterance, settings.to)
+            refused += refusals
+            setups = [
+                defaults.setup(
+                    pair, point, self.adapters, settings.block_seconds, settings.merge_tail
+                )
+                for pair, point in product(pairs, self.points)
+            ]
+            recordings.append(Recording(utterance, samples, setups))
+            if (
+                utterance.id in self.calibrated
+                and len(samples) / RATE <= self.abilities.max_seconds
+            ):
+                tasks += (
+                    Task(utterance, pair, cut(samples, settings.block_seconds)) for pair in pairs
+                )
+        # Decoding first, so that its measured times include the encoding of audio.
+        rollouts = roll_out(engine, recordings, self.lead_in)
+        systems = sorted(
+            {(p.adapter, p.protocol) for p in self.points if p.policy == Confidence.name}
+        )
+        positions = calibrate(engine, tasks, systems) if systems else []
+        notes = {"rejected": [asdict(rejection) for rejection in refused], "calibration": positions}
+        return Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
+
+
+def _write_calibration(folder: RunFolder) -> dict[str, Any]:
+    rows = [row for ledger in folder.ledgers() for row in ledger.notes.get("calibration", ())]
+    rows.sort(key=lambda row: row["id"])
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, traces.CALIBRATION), sink)
+    storage.write(folder.path("calibration.parquet"), sink.getvalue().to_pybytes())
+    return {"calibration_positions": len(rows)}

@@ -1,0 +1,121 @@
+"""When to commit: how far to draft at a boundary, and how much of the draft to keep."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from earvox.errors import UserError
+from earvox.text import shared_length
+
+# The pace of a translation of ordinary speech, which wait-k keeps.
+WORDS_PER_SECOND, CHARACTERS_PER_SECOND = 2.5, 5.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a stream stands, counted from the start of its history."""
+
+    blocks: int  # heard, with the newest
+    committed: int  # units
+    units_per_block: float
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Draft greedily and keep it all. Each policy changes one of the two."""
+
+    value: float | None
+
+    name: ClassVar[str]
+    default: ClassVar[float | None] = None
+    swept: ClassVar[tuple[float | None, ...]] = (None,)
+    least: ClassVar[int | None] = None  # set where the value is a count
+
+    @property
+    def count(self) -> int:
+        return int(self.value or 0)
+
+    @property
+    def memory(self) -> int:
+        """How many drafts `keep` needs to see."""
+        return 1
+
+    def threshold(self, progress: Progress) -> float | None:
+        """The margin over the closing token down to which to draft. None asks for no draft."""
+        return 0.0
+
+    def keep(self, progress: Progress, drafts: Sequence[Sequence[str]]) -> int:
+        """How many units of the last draft to commit. Drafts start after the committed text."""
+        return len(drafts[-1])
+
+
+class Confidence(Policy):
+    name, default, swept = "confidence", 0, (-4, -2, -1, 0, 1, 2, 4, 6, 9)
+
+    def threshold(self, progress: Progress) -> float | None:
+        return self.value
+
+
+class WaitK(Policy):
+    name, default, swept, least = "wait-k", 2, (1, 2, 3, 4), 1
+
+    def threshold(self, progress: Progress) -> float | None:
+        return 0.0 if self._due(progress) else None
+
+    def keep(self, progress: Progress, drafts: Sequence[Sequence[str]]) -> int:
+        return self._due(progress)
+
+    def _due(self, progress: Progress) -> int:
+        total = math.floor((progress.blocks - self.count + 1) * progress.units_per_block)
+        return max(0, total - progress.committed)
+
+
+class SuffixDeletion(Policy):
+    name, default, swept, least = "suffix-deletion", 2, (0, 1, 2, 3, 5, 8), 0
+
+    def keep(self, progress: Progress, drafts: Sequence[Sequence[str]]) -> int:
+        return max(0, len(drafts[-1]) - self.count)
+
+
+class LocalAgreement(Policy):
+    name, default, swept, least = "local-agreement", 2, (1, 2, 3), 1
+
+    @property
+    def memory(self) -> int:
+        return self.count
+
+    def keep(self, progress: Progress, drafts: Sequence[Sequence[str]]) -> int:
+        return shared_length(*drafts) if len(drafts) == self.count else 0
+
+
+class Offline(Policy):
+    name = "offline"
+
+    def threshold(self, progress: Progress) -> float | None:
+        return None
+
+
+POLICIES = {p.name: p for p in (Confidence, WaitK, SuffixDeletion, LocalAgreement, Offline)}
+MAX_COUNT = 1000
+
+
+def policy_class(name: str) -> type[Policy]:
+    if name not in POLICIES:
+        raise UserError(f"there is no policy {name!r}; choose from {', '.join(POLICIES)}")
+    return POLICIES[name]
+
+
+def make_policy(name: str, value: float | None = None) -> Policy:
+    kind = policy_class(name)
+    if value is None:
+        return kind(None if kind.default is None else float(kind.default))
+    if kind.default is None:
+        raise UserError(f"the {name} policy takes no value; leave it out")
+    if not math.isfinite(value):
+        raise UserError(f"{name} needs a finite value, not {value}")
+    if kind.least is not None and (value != int(value) or not kind.least <= value <= MAX_COUNT):
+        raise UserError(
+            f"{name} needs a whole number from {kind.least} to {MAX_COUNT}, not {value:g}"
+        )
+    return kind(float(value))

@@ -1,0 +1,180 @@
+"""The Python interface: load a translator, open sessions, push audio. It needs no Ray."""
+
+import logging
+import os
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from earvox.audio import RATE
+from earvox.decoding.batching import decide
+from earvox.decoding.boundaries import Cutter
+from earvox.decoding.session import Session, Setup
+from earvox.engine import Engine
+from earvox.engines import (
+    Device,
+    EngineName,
+    check_installed,
+    default_engine,
+    load_engine,
+    local_gpu_bytes,
+)
+from earvox.errors import UserError
+from earvox.languages import language_code, target_code
+from earvox.models import checkpoint, defaults
+from earvox.models.adapter import find_adapter
+from earvox.prompts import Pair
+from earvox.records import Step
+
+log = logging.getLogger(__name__)
+Name = str | os.PathLike[str]
+
+
+class Translator:
+    """A model, and optionally an adapter, that any number of sessions share.
+
+    The weights load when the first session opens, after its settings have been checked.
+    """
+
+    def __init__(
+        self,
+        model: Name | None = None,
+        *,
+        adapter: Name | None = None,
+        engine: EngineName | None = None,
+        device: Device | None = None,
+    ) -> None:
+        self._adapters = [find_adapter(os.fspath(adapter))] if adapter else []
+        self._engine_name, self._device = engine, device
+        if engine:
+            check_installed(engine)
+        named = checkpoint.find(os.fspath(model)) if model else defaults.base_of(self._adapters)
+        self.checkpoint = named or self._default_model()
+        for found in self._adapters:
+            found.check_base(self.checkpoint)
+        self._lock = threading.RLock()
+
+    def _default_model(self) -> checkpoint.Checkpoint:
+        name = checkpoint.default_model(0 if self._device == "cpu" else local_gpu_bytes())
+        log.info("No --model was given; taking %s.", name)
+        return checkpoint.find(name)
+
+    @cached_property
+    def engine(self) -> Engine:
+        device = self._device or ("cuda" if local_gpu_bytes() else "cpu")
+        name = self._engine_name or default_engine(device)
+        log.info("Loading %s on %s (%s).", self.checkpoint.name, name, device)
+        return load_engine(self.checkpoint, name, device, adapters=self._adapters)
+
+    def load(self) -> Self:
+        """Load the weights now."""
+        with self._lock:
+            _ = self.engine
+        return self
+
+    def session(
+        self,
+        to: str,
+        *,
+        source: str = "en",
+        protocol: str | None = None,
+        policy: str | None = None,
+        value: float | None = None,
+        block_seconds: float | None = None,
+        rate: int = RATE,
+    ) -> "Stream":
+        """Open a stream of `source` speech, sampled at `rate`, to be translated into `to`."""
+        pair = Pair(language_code(source), target_code(to))
+        if refusal := self.checkpoint.abilities.refusal(pair):
+            raise UserError(f"--to {pair.target} with {self.checkpoint.name}: {refusal}")
+        adapter = next(iter(self._adapters), None)
+        point = defaults.operating_point(self.checkpoint, adapter, protocol, policy, value)
+        seconds = defaults.block_length(self._adapters, block_seconds)
+        with self._lock:
+            return Stream(self, defaults.setup(pair, point, self._adapters, seconds), rate)
+
+    def push(self, packets: Mapping["Stream", ArrayLike | None]) -> dict["Stream", list[Step]]:
+        """Advance several streams in one batch. None in place of samples flushes that stream."""
+        # All are checked before any is taken, so that one bad packet costs the others nothing.
+        checked = {s: None if p is None else _samples(p) for s, p in packets.items()}
+        if any(stream._finished for stream in checked):
+            raise UserError(
+                "this session has finished; open a new one, or use flush() between sentences"
+            )
+        with self._lock:
+            for stream, samples in checked.items():
+                stream._hear(samples)
+            streams = {stream._session: stream for stream in checked}
+            for done in decide(self.engine, list(streams)):
+                for session, step in done.steps.items():
+                    streams[session]._add(step)
+            return {stream: stream._take() for stream in checked}
+
+
+class Stream:
+    """One session. Text is only ever appended: joining the steps' `text` gives the translation."""
+
+    def __init__(self, translator: Translator, setup: Setup, rate: int) -> None:
+        self._translator = translator
+        self._session = Session(translator.engine.prompter, setup)
+        self._cutter = Cutter(setup.block_seconds)
+        self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1)
+        self._undelivered: list[Step] = []
+        self._texts: list[str] = []
+        self._finished = False
+
+    @property
+    def text(self) -> str:
+        """All that has been committed."""
+        return "".join(self._texts)
+
+    def push(self, samples: ArrayLike) -> list[Step]:
+        """Add mono audio, floats or 16-bit integers. Returns a step for each block completed."""
+        return self._translator.push({self: samples})[self]
+
+    def flush(self) -> list[Step]:
+        """Finish the translation of what has been pushed. Further audio starts a new sentence."""
+        return self._translator.push({self: None})[self]
+
+    def finish(self) -> list[Step]:
+        """Flush, and close the stream."""
+        steps = [] if self._finished else self.flush()
+        self._finished = True
+        return steps
+
+    def _hear(self, packet: np.ndarray | None) -> None:
+        samples = np.zeros(0, np.float32) if packet is None else packet
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples, last=packet is None)
+        self._session.pending.extend(self._cutter.push(samples))
+        if packet is None:
+            self._session.pending.append(self._cutter.flush())
+            if self._resampler:
+                self._resampler.clear()
+
+    def _add(self, step: Step) -> None:
+        self._undelivered.append(step)
+        if step.text:
+            self._texts.append(step.text)
+
+    def _take(self) -> list[Step]:
+        steps, self._undelivered = self._undelivered, []
+        return steps
+
+
+def _samples(packet: ArrayLike) -> np.ndarray:
+    samples = np.asarray(packet)
+    if samples.dtype == np.int16:
+        samples = samples / np.float32(32768)
+    if samples.ndim != 1 or samples.dtype.kind != "f":
+        raise UserError(
+            f"audio must be one channel of floats or int16, not {samples.dtype} {samples.shape}"
+        )
+    if not np.isfinite(samples).all():
+        raise UserError("the audio holds samples that are not finite numbers")
+    return samples.astype(np.float32, copy=False)
