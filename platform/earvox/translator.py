@@ -120,7 +120,7 @@ class Stream:
     """One session. Text is only ever appended: joining the steps' `text` gives the translation."""
 
     def __init__(self, translator: Translator, setup: Setup, rate: int) -> None:
-        self._translator = translator
+        self._translator, self.setup = translator, setup
         self._session = Session(translator.engine.prompter, setup)
         self._cutter = Cutter(setup.block_seconds)
         self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1)

@@ -88,7 +88,7 @@ def test_a_whisper_adapter_equals_stock_peft(tmp_path, name):
 def test_an_adapter_brings_its_base_protocol_and_threshold(tmp_path):
     card = {"base_model": "miniature", "protocol": "multi-turn", "threshold": 2, "block_seconds": 1}
     miniature_adapter(tmp_path / "adapter", **card)
-    setup = Translator(adapter=tmp_path).session("de")._session.setup
+    setup = Translator(adapter=tmp_path).session("de").setup
     point = setup.point
     assert (point.protocol, point.policy, point.value, setup.block_seconds) == (
         "multi-turn",

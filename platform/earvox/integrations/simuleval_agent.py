@@ -1,6 +1,7 @@
 """For `simuleval --agent-class earvox.integrations.simuleval_agent.EarvoxAgent`."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 import numpy as np
 from simuleval.agents import Action, ReadAction, SpeechToTextAgent, WriteAction
@@ -28,8 +29,7 @@ class EarvoxAgent(SpeechToTextAgent):
             name.removeprefix("earvox_"): value for name, value in prefixed if value is not None
         }
         self._translator = Translator(**{name: options.pop(name, None) for name in _LOADING})
-        self._options = options | {"source": options.get("from", "en")}
-        self._options.pop("from", None)
+        self._options: dict[str, Any] = {"source": options.pop("from", "en"), **options}
         self._translator.load()  # Now, or the first utterance's computation time would include it.
         self._stream: Stream | None = None
         super().__init__(args)
@@ -59,7 +59,8 @@ class EarvoxAgent(SpeechToTextAgent):
 
     def _open(self) -> Stream:
         named = self.states.tgt_lang
-        options = ({"to": named} if named and isinstance(named, str) else {}) | self._options
+        options: dict[str, Any] = {"to": named} if named and isinstance(named, str) else {}
+        options |= self._options
         if "to" not in options:
             raise UserError("no target language; add --earvox-to de, or SimulEval's --tgt-lang")
         return self._translator.session(rate=self.states.source_sample_rate, **options)

@@ -28,7 +28,8 @@ class EarvoxProcessor(SpeechProcessor):
     def __init__(self, config: SimpleNamespace) -> None:
         super().__init__(config)
         self._spaced = True
-        self.clear()
+        self._stream: Stream | None = None
+        self._options = _picked(config, _SESSION)
 
     @classmethod
     def load_model(cls, config: SimpleNamespace) -> None:
@@ -62,8 +63,7 @@ class EarvoxProcessor(SpeechProcessor):
         return "".join(f" {token}" if self._spaced else token for token in tokens)
 
     def clear(self) -> None:
-        self._stream: Stream | None = None
-        self._options = _picked(self.config, _SESSION)
+        self._stream, self._options = None, _picked(self.config, _SESSION)
 
     def _output(self, steps: Sequence[Step]) -> IncrementalOutput:
         text = "".join(step.text for step in steps)

@@ -145,9 +145,12 @@ class Job:
 
     def _batch_size(self, placement: Placement, streams: int, pending: int) -> int:
         usual = self.checkpoint.abilities.batch_size * (GPU_BATCH_FACTOR if placement.gpus else 1)
-        return max(
-            1, min(usual, usual * USUAL_STREAMS // streams, -(-pending // placement.replicas))
-        )
+        return min(batch_size(usual, streams), -(-pending // placement.replicas))
+
+
+def batch_size(usual: int, streams: int) -> int:
+    """Utterances in a batch, when each is translated `streams` times."""
+    return max(1, min(usual, usual * USUAL_STREAMS // streams))
 
 
 def _progress(total: int, done: int) -> Any:
