@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
 import time
@@ -20,6 +21,12 @@ def require(module):
     """Skip without an optional package, except in CI, which has to have them all."""
     if not find_spec(module):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{module} is not installed")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def speeches(count, seed, clauses=None):

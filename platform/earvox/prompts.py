@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Final, NamedTuple, Protocol
+from typing import Final, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from earvox.vocabulary import Tokens, Vocabulary
 # Tokens and audio in order. A block takes as many positions as `Prompter.width` says.
 Prompt = tuple[int | Block, ...]
 
+ProtocolName = Literal["single-turn", "multi-turn"]
 SINGLE_TURN: Final = "single-turn"
 MULTI_TURN: Final = "multi-turn"
 HOP = 160  # samples per mel frame

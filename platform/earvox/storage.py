@@ -180,6 +180,12 @@ def write(uri: str, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def delete_folder(uri: str) -> None:
+    if is_folder(uri):
+        system, path = locate(uri)
+        system.delete_dir(path)
+
+
 def delete(uri: str) -> None:
     system, path = locate(uri)
     system.delete_file(path)

@@ -129,7 +129,7 @@ def test_equal_histories_share_a_draft_and_get_their_own_steps():
     engine = following(lines)
     together = run(engine, *(session(engine, *point) for point in points))
     assert together == [texts(following(lines), *point) for point in points]
-    assert len(engine.proposals) == 1 + 4 + 3
+    assert len(engine.proposals) == 1 + 4 + 2
 
 
 @pytest.mark.parametrize("length", [0, 80, 31_999, 32_000, 32_001, 64_000])

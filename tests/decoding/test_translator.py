@@ -68,7 +68,7 @@ def test_packet_sizes_change_nothing(translator, speech, protocol):
 def test_audio_not_yet_heard_changes_no_earlier_step(translator, speech, protocol):
     other = np.concatenate([speech.samples[:64_000], speech.samples[::-1]])
     ours, theirs = (
-        whole(translator, s, "de", protocol=protocol, policy="confidence")
+        whole(translator, s, "de", protocol=protocol, policy="suffix-deletion", value=4)
         for s in (speech.samples, other)
     )
     assert ours[:2] == theirs[:2] and text(ours[:2]) and text(ours) != text(theirs)

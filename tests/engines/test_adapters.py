@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -33,7 +34,8 @@ def assert_like_stock(engine, prompt, stock_logits):
             best, expected = margins(logits(tokens[:-1])[0, -12:], engine.prompter.vocabulary)
         assert tokens == best
         assert [choice.margin for choice in choices] == pytest.approx(expected, abs=0.02)
-    assert len({round(choices[0].margin, 1) for choices in proposals}) == len(proposals)
+    for one, other in itertools.combinations(proposals, 2):
+        assert max(abs(a.margin - b.margin) for a, b in zip(one, other, strict=True)) > 0.1
 
 
 @pytest.mark.parametrize("name", ["transformers", "vllm"])

@@ -1,6 +1,5 @@
 """`ray job submit` against a head node on loopback."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -11,15 +10,9 @@ import psutil
 import pytest
 
 from earvox.miniature.speech import write_corpus
-from support import ROOT, rows, survivors
+from support import ROOT, free_port, rows, survivors
 
 RAY = str(Path(sys.executable).with_name("ray"))
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @pytest.fixture

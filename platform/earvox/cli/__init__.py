@@ -7,13 +7,16 @@ from typing import NoReturn
 
 import click
 
+from earvox.cli.demo import demo
 from earvox.cli.export import export
 from earvox.cli.miniature import miniature
 from earvox.cli.report import report
+from earvox.cli.run import run
 from earvox.cli.score import score
 from earvox.cli.show import show
 from earvox.cli.sweep import sweep
 from earvox.cli.synthesize import synthesize
+from earvox.cli.train import train
 from earvox.cli.translate import translate
 from earvox.errors import UserError
 
@@ -24,7 +27,19 @@ def earvox() -> None:
     """Turn an offline speech translation model into a simultaneous one."""
 
 
-for command in (synthesize, sweep, translate, score, report, export, show, miniature):
+for command in (
+    synthesize,
+    train,
+    sweep,
+    run,
+    demo,
+    translate,
+    score,
+    report,
+    export,
+    show,
+    miniature,
+):
     earvox.add_command(command)
 
 

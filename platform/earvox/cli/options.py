@@ -36,15 +36,7 @@ corpus = group(
     ),
 )
 
-model = group(
-    click.option(
-        "--model",
-        help="A hub name, a folder or `miniature`."
-        "  [default: Qwen2.5-Omni-7B if a GPU can hold it, else whisper-small]",
-    ),
-    click.option(
-        "--from", "source", help="The spoken language, unless the corpus names it.  [default: en]"
-    ),
+hardware = group(
     click.option(
         "--engine",
         type=click.Choice(["auto", "vllm", "transformers"]),
@@ -55,6 +47,18 @@ model = group(
         type=click.Choice(["auto", "cpu", "cuda"]),
         help="auto takes a GPU if there is one.",
     ),
+)
+
+model = group(
+    click.option(
+        "--model",
+        help="A hub name, a folder or `miniature`."
+        "  [default: Qwen2.5-Omni-7B if a GPU can hold it, else whisper-small]",
+    ),
+    click.option(
+        "--from", "source", help="The spoken language, unless the corpus names it.  [default: en]"
+    ),
+    hardware,
     click.option("--block-seconds", type=float, help="The time between boundaries.  [default: 2]"),
 )
 

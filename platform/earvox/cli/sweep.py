@@ -52,9 +52,11 @@ def sweep(corpora: tuple[str, ...], no_comet: bool, **given: Any) -> None:
     if no_comet and given["comet"]:
         raise UserError("give either --comet or --no-comet")
     from earvox.pipelines import sweep as job
+    from earvox.pipelines.cluster import Cluster
 
     given |= {"comet": ""} if no_comet else {}
-    record, result = job.run(job.SweepSettings.parse(corpora=corpora, **given))
+    with Cluster() as cluster:
+        record, result = job.run(job.SweepSettings.parse(corpora=corpora, **given), cluster)
     print_scores(result)
     if rejected := record["counts"]["rejected"]:
         click.echo(f"{rejected:,} inputs were left out; see rejected.jsonl beside the report.")

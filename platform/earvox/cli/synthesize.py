@@ -35,9 +35,11 @@ def synthesize(corpora: tuple[str, ...], **given: Any) -> None:
         given |= {"to": given["to"] or ["de"], "out": given["out"] or SAMPLES_OUT}
     options.require(given, to="de,zh", out="runs/chains")
     from earvox.pipelines import synthesize as job
+    from earvox.pipelines.cluster import Cluster
 
     settings = job.SynthesisSettings.parse(corpora=corpora or [str(samples.MANIFEST)], **given)
-    record = job.run(settings)
+    with Cluster() as cluster:
+        record = job.run(settings, cluster)
     if not corpora:
         draw_run(settings.out)
     _print_summary(record, settings.out)

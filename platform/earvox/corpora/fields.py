@@ -54,6 +54,12 @@ def seconds(row: Row, key: str) -> float | None:
     return value
 
 
+def index(row: Row, key: str) -> int | None:
+    if (text := row.text(key)) is not None and not re.fullmatch(r"[0-9]{1,12}", text):
+        raise BadRecord(f"{key} is {text[:40]!r}; write a whole number, counted from 0")
+    return None if text is None else int(text)
+
+
 def language(spelling: str | None) -> str | None:
     try:
         return language_code(spelling) if spelling else None

@@ -39,7 +39,25 @@ def open_table(table: Table) -> Corpus:
 
 def parse(row: Row) -> Utterance:
     uri = fields.path(storage.parent(row.uri), row.text(*AUDIO))
-    return fields.utterance(row, fields.segment(uri, row))
+    audio = fields.segment(uri, row, channel=fields.index(row, "audio_channel"))
+    return fields.utterance(row, replace(audio, row=fields.index(row, "audio_row")))
+
+
+def manifest_row(utterance: Utterance) -> dict[str, object]:
+    """What `parse` reads back."""
+    audio = utterance.audio
+    row = {
+        "id": utterance.id,
+        "audio": audio.uri,
+        "offset": audio.offset_seconds or None,
+        "duration": audio.duration_seconds,
+        "audio_row": audio.row,
+        "audio_channel": audio.channel,
+        "language": utterance.language,
+        "transcript": utterance.transcript,
+        "references": dict(utterance.references) or None,
+    }
+    return {name: value for name, value in row.items() if value is not None}
 
 
 def _nemo(find: Callable[[str | None], str], row: Row) -> Utterance:

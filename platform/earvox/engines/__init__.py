@@ -1,13 +1,18 @@
 """The engines, and the choice between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from earvox.engine import Engine
 from earvox.errors import UserError
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from earvox.engines.audio_encoder import AudioEncoder
+    from earvox.models.family import Family
 
 EngineName = Literal["vllm", "transformers"]
 Device = Literal["cpu", "cuda"]
@@ -39,12 +44,7 @@ def load_engine(
     adapters: Sequence[Adapter] = (),
 ) -> Engine:
     check_installed(name)
-    import transformers
-
-    # Omni's configuration warns about its unused talker, and loading reports the talker's weights.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
+    with _loading(name, checkpoint, device):
         if name == "vllm":
             from earvox.engines.vllm_engine import VllmEngine
 
@@ -52,11 +52,45 @@ def load_engine(
         from earvox.engines.transformers_engine import TransformersEngine
 
         return TransformersEngine.load(checkpoint, device, adapters)
+
+
+def load_family(checkpoint: Checkpoint) -> "Family":
+    with _loading("transformers", checkpoint, "cpu"):
+        return checkpoint.family()
+
+
+def load_for_training(checkpoint: Checkpoint, device: str) -> tuple["Family", Any]:
+    import torch
+
+    from earvox.engines.transformers_engine import dtype_for
+
+    # float16 would need loss scaling.
+    dtype = torch.float32 if dtype_for(device) == torch.float16 else dtype_for(device)
+    family = load_family(checkpoint)
+    with _loading("transformers", checkpoint, device):
+        return family, family.load(dtype=dtype, device_map=device)
+
+
+def load_encoder(checkpoint: Checkpoint, device: Device) -> "AudioEncoder":
+    from earvox.engines.audio_encoder import AudioEncoder
+
+    return AudioEncoder(*load_for_training(checkpoint, device))
+
+
+@contextmanager
+def _loading(library: str, checkpoint: Checkpoint, device: str) -> Iterator[None]:
+    import transformers
+
+    # Omni's configuration warns about its unused talker, and loading reports the talker's weights.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
     except UserError:
         raise
     except Exception as error:  # Damaged files, too little memory, a vLLM for other hardware…
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise UserError(
-            f"{name} could not load {checkpoint.name} on {device} ({cause});"
+            f"{library} could not load {checkpoint.name} on {device} ({cause});"
             " check the model's files, --engine and --device"
         ) from error

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from earvox import storage
 from earvox.errors import UserError
-from earvox.models.adapter import WEIGHTS, Adapter
+from earvox.models.adapter import CONFIG, WEIGHTS, Adapter
 from earvox.models.family import Family
 from earvox.records import BASE
 
@@ -23,10 +23,14 @@ PEFT_PREFIX = "base_model.model."
 _PROJECTION = r"(self_attn|encoder_attn|mlp)\.(q|k|v|o|out|gate|up|down)_proj|fc[12]"
 
 
+def trained_modules(family: Family) -> str:
+    """A pattern for the decoder's attention and MLP projections."""
+    return rf"{re.escape(family.decoder_layers)}\.(\d+)\.({_PROJECTION})"
+
+
 def read_weights(adapter: Adapter, family: Family) -> dict[str, Tensor]:
     """By names such as `model.layers.0.mlp.up_proj.lora_A.weight`."""
-    layers = re.escape(family.decoder_layers)
-    known = re.compile(rf"{layers}\.(\d+)\.({_PROJECTION})\.lora_[AB]\.weight")
+    known = re.compile(rf"{trained_modules(family)}\.lora_[AB]\.weight")
     weights = {}
     for key, weight in safetensors.torch.load(
         storage.read(storage.join(adapter.uri, WEIGHTS))
@@ -58,7 +62,7 @@ def write_for_vllm(adapter: Adapter, family: Family, folder: Path) -> None:
     folder.mkdir()
     safetensors.torch.save_file({prefix + n: w for n, w in weights.items()}, folder / WEIGHTS)
     config = _config(adapter, {_module(name).rpartition(".")[2] for name in weights})
-    (folder / "adapter_config.json").write_text(json.dumps(config | {"peft_type": "LORA"}))
+    (folder / CONFIG).write_text(json.dumps(config | {"peft_type": "LORA"}))
 
 
 class PeftAdapters:

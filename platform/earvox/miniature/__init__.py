@@ -3,3 +3,4 @@
 from pathlib import Path
 
 MODEL = Path(__file__).with_name("model")
+DEMO_RECIPE = Path(__file__).with_name("demo.yaml")

@@ -8,12 +8,14 @@ from earvox.errors import UserError
 from earvox.languages import language_code, language_name
 from earvox.prompts import MULTI_TURN, SINGLE_TURN, Pair
 from earvox.records import Rejection, Utterance
+from earvox.training.plan import PAPER, SMALL_OMNI, WHISPER, Habits
 
 ReadJson = Callable[[str], dict[str, Any]]  # a checkpoint's file by name; empty if it has none
 
 # Omni publishes no list. These are the languages of Qwen's text models, and Cantonese.
 _QWEN = "ar bn ceb cs de en es fa fil fr he hi id it ja km ko lo ms my nl pl pt ru th tr ur vi zh"
 OMNI_LANGUAGES = [*_QWEN.split(), "yue"]
+SMALL_WIDTH = 1024  # The published Omnis' decoders are wider.
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Abilities:
     max_seconds: float  # of one utterance
     batch_size: int  # utterances that suit one call to an engine on a CPU
     protocols: tuple[str, ...]
+    habits: Habits
     pivot: str | None = None  # a language that has to be one side of every pair
 
     def refusal(self, pair: Pair) -> str | None:
@@ -61,8 +64,10 @@ def _omni(read: ReadJson) -> Abilities:
         frozenset(map(language_code, declared.get(side, OMNI_LANGUAGES)))
         for side in ("sources", "targets")
     )
+    text = read("config.json").get("thinker_config", {}).get("text_config", {})
+    habits = SMALL_OMNI if text.get("hidden_size", SMALL_WIDTH) < SMALL_WIDTH else PAPER
     return Abilities(
-        "earvox.models.omni.Omni", sources, targets, 300, 64, (SINGLE_TURN, MULTI_TURN)
+        "earvox.models.omni.Omni", sources, targets, 300, 64, (SINGLE_TURN, MULTI_TURN), habits
     )
 
 
@@ -81,7 +86,7 @@ def _whisper(read: ReadJson) -> Abilities:
         )
     languages = frozenset(language_code(tag.strip("<|>")) for tag in tags)
     return Abilities(
-        "earvox.models.whisper.Whisper", languages, languages, 30, 8, (SINGLE_TURN,), pivot="en"
+        "earvox.models.whisper.Whisper", languages, languages, 30, 8, (SINGLE_TURN,), WHISPER, "en"
     )
 
 

@@ -3,17 +3,19 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import pydantic
 
 from earvox import storage
 from earvox.errors import UserError
 from earvox.models.checkpoint import Checkpoint, digest
-from earvox.prompts import INSTRUCTION, SINGLE_TURN, SYSTEM
+from earvox.prompts import INSTRUCTION, SINGLE_TURN, SYSTEM, ProtocolName
 from earvox.records import AudioSource
 
+FORMAT_VERSION = 1
 WEIGHTS = "adapter_model.safetensors"
+CONFIG = "adapter_config.json"
 CARD = "earvox.json"
 TRAINED_ON = "trained_on.txt"  # one `audio_identity` a line
 # PEFT settings under which an adapter is more than plain low-rank matrices of one scale.
@@ -25,13 +27,17 @@ SAMPLE_BYTES = 2**15
 class Card(pydantic.BaseModel, frozen=True):
     """earvox.json. An adapter from another trainer may lack it, or any of its fields."""
 
+    format_version: int = FORMAT_VERSION
     base_model: str | None = None
     base_revision: str | None = None
     prompt_digest: str = PROMPT_DIGEST
-    protocol: Literal["single-turn", "multi-turn"] = SINGLE_TURN
+    protocol: ProtocolName = SINGLE_TURN
     threshold: float = 0.0
     block_seconds: float | None = None
     history_tokens: int | None = None
+
+    def write(self, uri: str) -> None:
+        storage.write(uri, self.model_dump_json(indent=2).encode())
 
 
 @dataclass(frozen=True)
@@ -58,10 +64,10 @@ def find_adapter(name: str) -> Adapter:
     uri = storage.absolute(name)
     if storage.is_folder(nested := storage.join(uri, "adapter")):
         uri = nested
-    if not all(storage.is_file(storage.join(uri, f)) for f in (WEIGHTS, "adapter_config.json")):
-        raise UserError(f"{name} is no adapter: it needs adapter_config.json and {WEIGHTS}")
+    if not all(storage.is_file(storage.join(uri, f)) for f in (WEIGHTS, CONFIG)):
+        raise UserError(f"{name} is no adapter: it needs {CONFIG} and {WEIGHTS}")
     try:
-        config = _json(uri, "adapter_config.json")
+        config = _json(uri, CONFIG)
         plain = config.get("peft_type") == "LORA" and config.get("bias", "none") == "none"
         if not plain or any(config.get(setting) for setting in UNSUPPORTED):
             raise UserError(f"{name} is not a plain LoRA adapter; merge it into the model instead")
@@ -71,6 +77,8 @@ def find_adapter(name: str) -> Adapter:
         card = Card.model_validate(named | _json(uri, CARD))
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"the settings of the adapter {name} are damaged: {error}") from error
+    if card.format_version > FORMAT_VERSION:
+        raise UserError(f"{name} was written by a newer earvox; upgrade to open it")
     if card.prompt_digest != PROMPT_DIGEST:
         raise UserError(f"{name} was trained with another prompt; train it again with this earvox")
     return Adapter(uri, digest(uri), rank, scale, card)

@@ -36,6 +36,7 @@ class Family(Protocol):
     encoder_positions: int  # states that the decoder cross-attends to; 0 if audio is in the prompt
     checkpoint_prefix: str  # what a module's name starts with in the checkpoint, and so in vLLM
     decoder_layers: str  # the module whose projections an adapter may change
+    audio_encoder: str  # the module that `encode` runs
     encoder_batch: int  # how many blocks to encode at once on a CPU
 
     def load(self, **options: Any) -> Any:

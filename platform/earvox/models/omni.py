@@ -24,6 +24,7 @@ class Omni:
     encoder_batch = 32
     encoder_positions = 0
     checkpoint_prefix = "thinker."
+    audio_encoder = "audio_tower"
     decoder_layers = "model.layers"
 
     def __init__(self, checkpoint: Checkpoint) -> None:

@@ -20,6 +20,7 @@ class Whisper:
     encoder_batch = 1
     audio_token = 0
     checkpoint_prefix = ""
+    audio_encoder = "model.encoder"
     decoder_layers = "model.decoder.layers"
 
     def __init__(self, checkpoint: Checkpoint) -> None:

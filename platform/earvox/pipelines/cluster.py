@@ -12,7 +12,14 @@ from earvox.errors import UserError
 
 # Ray reads these as it is imported. It runs any code that reaches its ports, hence loopback.
 PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_LOG_TO_DRIVER": "0",
+}
+# Decoding shares a CPU replica's cores. Threads that spin long while they wait for a partner that
+# has lost its core make the model tens of times slower. OpenMP reads this as torch loads.
+WORKER_ENVIRONMENT = {"GOMP_SPINCOUNT": "10000"}
 MAX_THREADS = 8  # for one engine on a CPU; more cores serve better as more replicas
 DECODER_CPUS = 0.25  # What a CPU engine leaves unclaimed, so that audio decoding can run beside it.
 
@@ -36,6 +43,7 @@ class Cluster(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._address = os.environ.get("RAY_ADDRESS") or "local"
+        self.is_private = self._address == "local"
 
     @cached_property
     def ray(self) -> Any:
@@ -44,13 +52,12 @@ class Cluster(ExitStack):
                 f"RAY_ADDRESS is a dashboard ({self._address}); use `ray job submit`,"
                 " or set it to the head's host:6379"
             )
-        private = self._address == "local"
-        for name, value in (QUIET | PRIVATE if private else QUIET).items():
+        for name, value in (QUIET | PRIVATE if self.is_private else QUIET).items():
             os.environ.setdefault(name, value)
         import ray
 
         if not ray.is_initialized():
-            options = {"include_dashboard": False} if private else {}
+            options = {"include_dashboard": False} if self.is_private else {}
             try:
                 ray.init(self._address, logging_level=logging.ERROR, **options)
             except ConnectionError as error:
@@ -79,7 +86,7 @@ class Cluster(ExitStack):
         return Placement(device, replicas or room, room, threads, 0)
 
     def _check_gpus(self, wanted: int) -> None:
-        if self._address == "local" and (found := self._total("GPU")) < wanted:
+        if self.is_private and (found := self._total("GPU")) < wanted:
             raise UserError(
                 f"this needs {wanted} GPU(s) and the machine has {found};"
                 " change --device or --tensor-parallel"

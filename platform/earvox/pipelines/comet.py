@@ -18,7 +18,7 @@ from earvox.metrics import comet_scores
 from earvox.metrics.comet_scores import Triple
 from earvox.metrics.series import case_of
 from earvox.pipelines.cluster import Cluster, Placement
-from earvox.pipelines.stages import _ray_data
+from earvox.pipelines.stages import QUEUED_BYTES, ray_data
 from earvox.runs.folder import RunFolder
 from earvox.text import normalize
 
@@ -114,7 +114,10 @@ class _Replica:
 def _chunks(
     cluster: Cluster, found: checkpoint.CometCheckpoint, texts: Sequence[Triple]
 ) -> Iterator[dict[Triple, float]]:
-    data, placement = _ray_data(cluster), cluster.place(cluster.device("auto"), None, 1)
+    data, placement = (
+        ray_data(cluster.ray, QUEUED_BYTES["cpu"]),
+        cluster.place(cluster.device("auto"), None, 1),
+    )
     size = CHUNK[placement.device]
     rows = [{"triples": json.dumps(texts[i : i + size])} for i in range(0, len(texts), size)]
     replicas = min(placement.replicas, len(rows))

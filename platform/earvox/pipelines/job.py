@@ -1,8 +1,6 @@
 """A resumable job that passes every utterance of some corpora through an engine."""
 
 import logging
-import pickle
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,14 +10,12 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from tqdm import tqdm
-
 from earvox.corpora import read_corpora
 from earvox.engines import load_engine
 from earvox.errors import UserError
 from earvox.models.adapter import Adapter
 from earvox.pipelines import choices, resume, stages
-from earvox.pipelines.cluster import Cluster, Placement
+from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.settings import CorpusJob
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import take_inventory
@@ -112,7 +108,7 @@ class Job:
         self._folder.write_record(self._record)
 
     def _process(self, process: stages.Process, streams: int, done: set[str]) -> None:
-        settings, fingerprints = self._settings, self.inventory.fingerprints
+        settings = self._settings
         device = self._cluster.device(settings.device)
         placement = self._cluster.place(device, settings.replicas, settings.tensor_parallel)
         load = partial(
@@ -124,35 +120,19 @@ class Job:
             self._adapters,
         )
         plan = stages.Plan(load, placement, settings.min_seconds, self._longest, process)
-        size = settings.batch_size or self._batch_size(
-            placement, streams, len(fingerprints) - len(done)
-        )
-        batches = [pickle.dumps(batch) for batch in self.inventory.batches(size, done)]
+        usual = self.checkpoint.abilities.batch_size * (GPU_BATCH_FACTOR if placement.gpus else 1)
+        size = settings.batch_size or batch_size(usual, streams)
         log.info("Loading %s on %s (%s).", self.checkpoint.name, self._engine, device)
-        with (
-            closing(ShardWriter(self._folder)) as writer,
-            _progress(len(fingerprints), len(done)) as bar,
-        ):
-            for outcome in stages.outcomes(self._cluster, plan, batches):
-                outcome.shard.ledger.inputs = {name: fingerprints[name] for name in outcome.ids}
+        with closing(ShardWriter(self._folder)) as writer:
+            for outcome in stages.outcomes(self._cluster, plan, self.inventory, done, size):
                 writer.add(outcome.shard)
                 self._record["timings"].update(
                     engine_seconds=outcome.engine_seconds,
                     audio_seconds_encoded=outcome.work.audio_seconds,
                     tokens_computed=outcome.work.tokens,
                 )
-                bar.update(len(outcome.ids))
-
-    def _batch_size(self, placement: Placement, streams: int, pending: int) -> int:
-        usual = self.checkpoint.abilities.batch_size * (GPU_BATCH_FACTOR if placement.gpus else 1)
-        return min(batch_size(usual, streams), -(-pending // placement.replicas))
 
 
 def batch_size(usual: int, streams: int) -> int:
     """Utterances in a batch, when each is translated `streams` times."""
     return max(1, min(usual, usual * USUAL_STREAMS // streams))
-
-
-def _progress(total: int, done: int) -> Any:
-    pause = 0.1 if sys.stderr.isatty() else 10  # A log file keeps every update.
-    return tqdm(total=total, initial=done, unit=" utterances", mininterval=pause)

@@ -7,7 +7,7 @@ from earvox.errors import UserError
 from earvox.runs.folder import RETIRED, TRACES, RunFolder
 from earvox.runs.shard import read_rows
 
-_OPTIONS = {"source": "--from", "corpora": "the corpora"}
+_OPTIONS = {"source": "--from", "corpora": "the corpora", "chains": "the chains in"}
 
 
 def earlier_record(folder: RunFolder, command: str) -> dict[str, Any] | None:
@@ -15,13 +15,26 @@ def earlier_record(folder: RunFolder, command: str) -> dict[str, Any] | None:
     record, shards = folder.record(), folder.shards(TRACES) + folder.shards(RETIRED)
     if record is None and (shards or storage.is_file(folder.path("rejected.jsonl"))):
         raise UserError(f"{folder.uri} holds results but no run.json; change --out")
-    if record and record.get("command") != command:
-        raise UserError(f"{folder.uri} holds the output of {record.get('command')}; change --out")
+    _check_command(folder, record, command)
     if any(read_rows(uri).num_rows for uri in shards):
         return record
     for uri in shards:
         storage.delete(uri)
     return None
+
+
+def earlier_training(folder: RunFolder) -> dict[str, Any] | None:
+    """The same for training, where a run that saved no weights has no claim."""
+    _check_command(folder, record := folder.record(), "train")
+    if record is None and storage.files(folder.path("adapter")):
+        raise UserError(f"{folder.uri} holds an adapter but no run.json; change --out")
+    saved = (uri.endswith(".safetensors") for uri in storage.files(folder.uri))
+    return record if record and any(saved) else None
+
+
+def _check_command(folder: RunFolder, record: dict[str, Any] | None, command: str) -> None:
+    if record and record.get("command") != command:
+        raise UserError(f"{folder.uri} holds the output of {record.get('command')}; change --out")
 
 
 def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any]) -> None:
@@ -34,7 +47,7 @@ def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any
                 " use that setting or change --out"
             )
     for name, what in {"model_revision": "model", "adapter_revisions": "adapter"}.items():
-        if earlier[name] != record[name]:
+        if earlier.get(name) != record.get(name):
             raise UserError(f"the {what} has changed since {folder.uri} was made; change --out")
 
 

@@ -1,6 +1,6 @@
 """The settings that every job over a corpus has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic
@@ -19,15 +19,33 @@ def as_set(items: Sequence[Item]) -> list[Item]:
     return sorted(set(items))
 
 
+Languages = Annotated[
+    list[Annotated[str, AfterValidator(target_code)]], Field(min_length=1), AfterValidator(as_set)
+]
+
+
 class Settings(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
     @classmethod
     def parse(cls, **values: Any) -> Self:
         """From options as a user gave them. None leaves the default."""
+        return cls._parsed(values, lambda name: "--" + name.replace("_", "-"))
+
+    @classmethod
+    def parse_keys(
+        cls, prefix: str, values: Mapping[str, Any], unprefixed: Collection[str] = ()
+    ) -> Self:
+        """From a section of a recipe, whose keys start with `prefix` in messages."""
+        return cls._parsed(
+            values, lambda name: name if name in {*unprefixed, "to"} else prefix + name
+        )
+
+    @classmethod
+    def _parsed(cls, values: Mapping[str, Any], spell: Callable[[str], str]) -> Self:
         try:
             return cls(**{name: value for name, value in values.items() if value is not None})
         except pydantic.ValidationError as error:
             first = error.errors()[0]
-            option = "--" + str(first["loc"][0]).replace("_", "-")
+            option = spell(str(first["loc"][0]))
             given = "" if first["type"] == "missing" else f" {first['input']}"
             raise UserError(f"{option}{given}: {first['msg'].lower()}") from error
 
@@ -39,11 +57,7 @@ class CorpusJob(Settings, frozen=True):
     split: str | None = None
     limit: int | None = Field(None, gt=0)
     source: Annotated[str, AfterValidator(language_code)] = "en"
-    to: Annotated[
-        list[Annotated[str, AfterValidator(target_code)]],
-        Field(min_length=1),
-        AfterValidator(as_set),
-    ]
+    to: Languages
     block_seconds: float = Field(BLOCK_SECONDS, ge=MIN_BLOCK_SECONDS, le=MAX_BLOCK_SECONDS)
     min_seconds: float = Field(0.2, ge=0.04)  # Less gives no audio token.
     max_seconds: float | None = Field(None, gt=0)

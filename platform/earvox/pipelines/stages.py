@@ -7,32 +7,41 @@ import gc
 import logging
 import os
 import pickle
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from tqdm import tqdm
 
 from earvox import audio
-from earvox.engine import Engine, Work
+from earvox.engine import Work
 from earvox.errors import BadRecord, UserError
-from earvox.pipelines.cluster import DECODER_CPUS, Cluster, Placement
+from earvox.pipelines.cluster import DECODER_CPUS, WORKER_ENVIRONMENT, Cluster, Placement
 from earvox.records import Rejection, Utterance
+from earvox.runs.inventory import Inventory
 from earvox.runs.shard import Shard
 
 Row = dict[str, bytes]
 Recordings = list[tuple[Utterance, np.ndarray]]
-Process = Callable[[Engine, Recordings], Shard]
+Process = Callable[[Any, Recordings], Shard]  # It takes what Plan.load gives.
 # Decoded audio that may wait for each replica. Ray's default would let it fill a third of memory.
 QUEUED_BYTES = {"cpu": 2**28, "cuda": 2**31}
+
+
+class Worker(Protocol):
+    """An engine, or an audio encoder."""
+
+    def work(self) -> Work: ...
 
 
 @dataclass(frozen=True)
 class Plan:
     """Everything that a worker needs."""
 
-    load: Callable[[], Engine]
+    load: Callable[[], Worker]
     placement: Placement
     min_seconds: float
     max_seconds: float
@@ -62,14 +71,12 @@ def _decode(row: Row, shortest: float, longest: float) -> Row:
 
 class _Replica:
     def __init__(self, plan: Plan) -> None:
-        # Decoding shares these cores. Threads that spin long while they wait for a partner that
-        # has lost its core make the model tens of times slower. OpenMP reads this as torch loads.
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        os.environ.update(WORKER_ENVIRONMENT | os.environ)
         import torch
 
         torch.set_num_threads(plan.placement.threads)
         self._process = plan.process
-        self._engine: Engine | UserError
+        self._engine: Worker | UserError
         try:
             self._engine = plan.load()
         except UserError as error:  # Raised here, it would only make Ray start the actor again.
@@ -88,18 +95,17 @@ class _Replica:
         return {"batch": pickle.dumps(outcome)}
 
 
-def outcomes(cluster: Cluster, plan: Plan, batches: Sequence[bytes]) -> Iterator[Outcome]:
-    """Process pickled lists of utterances, yielding each as it finishes."""
-    data, placement = _ray_data(cluster), plan.placement
-    replicas = min(placement.replicas, len(batches))
-    data.DataContext.get_current().execution_options.resource_limits = (
-        data.ExecutionResources.for_limits(
-            object_store_memory=replicas * QUEUED_BYTES[placement.device]
-        )
-    )
-    on_cpu = placement.device == "cpu"
+def outcomes(
+    cluster: Cluster, plan: Plan, inventory: Inventory, done: set[str], batch_size: int
+) -> Iterator[Outcome]:
+    """Process the utterances that are not done, yielding each batch as it finishes."""
+    placement, marks = plan.placement, inventory.fingerprints
+    size = min(batch_size, -(-(len(marks) - len(done)) // placement.replicas))
+    batches = [{"batch": pickle.dumps(batch)} for batch in inventory.batches(size, done)]
+    replicas, on_cpu = min(placement.replicas, len(batches)), placement.device == "cpu"
+    data = ray_data(cluster.ray, queued_bytes=replicas * QUEUED_BYTES[placement.device])
     results = (
-        data.from_items([{"batch": batch} for batch in batches], override_num_blocks=len(batches))
+        data.from_items(batches, override_num_blocks=len(batches))
         .map(
             _decode,
             fn_args=(plan.min_seconds, plan.max_seconds),
@@ -117,20 +123,36 @@ def outcomes(cluster: Cluster, plan: Plan, batches: Sequence[bytes]) -> Iterator
             **placement.resources,
         )
     )
-    for row in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        for packed in row["batch"].to_pylist():
-            if isinstance(outcome := pickle.loads(packed), UserError):
+    with progress(len(marks), len(done), "utterances") as bar:
+        for outcome in unpacked(results):
+            if isinstance(outcome, UserError):
                 raise outcome
+            outcome.shard.ledger.inputs = {name: marks[name] for name in outcome.ids}
             yield outcome
+            bar.update(len(outcome.ids))
 
 
-def _ray_data(cluster: Cluster) -> Any:
-    assert cluster.ray.is_initialized()
+def unpacked(dataset: Any) -> Iterator[Any]:
+    for rows in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        yield from map(pickle.loads, rows["batch"].to_pylist())
+
+
+def ray_data(started: Any, queued_bytes: int) -> Any:
+    """The module, set to keep quiet and to hold at most this much between stages."""
+    assert started.is_initialized()
     import ray.data
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        object_store_memory=queued_bytes
+    )
     for handler in logging.getLogger("ray.data").handlers:
         if handler.name == "console":
             handler.setLevel(logging.ERROR)
     return ray.data
+
+
+def progress(total: int, done: int, unit: str) -> Any:
+    pause = 0.1 if sys.stderr.isatty() else 10  # A log file keeps every update.
+    return tqdm(total=total, initial=done, unit=f" {unit}", mininterval=pause)

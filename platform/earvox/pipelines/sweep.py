@@ -33,24 +33,28 @@ from earvox.runs.shard import Ledger, Shard
 from earvox.synthesis.anchor import Task
 
 
-def run(settings: SweepSettings) -> tuple[dict[str, Any], score.Result]:
+def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], score.Result]:
     """Run or resume the job. Returns what it wrote to run.json, and the scores."""
+    with (folder := RunFolder(settings.out)).locked():
+        return decode(settings, cluster), score.run(folder, cluster, settings.comet or None)
+
+
+def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
+    """The traces and the calibration, without scores. The caller holds the folder's lock."""
     adapters = {name: find_adapter(name) for name in settings.adapter if name != BASE}
     found = list({adapter.uri: adapter for adapter in adapters.values()}.values())
     settings = settings.resolved(adapters)
-    folder, lead_in = RunFolder(settings.out), _lead_in(settings)
-    with folder.locked(), Cluster() as cluster:
-        job = Job(settings, folder, cluster, found)
-        points = settings.points(job.checkpoint, found)
-        if not settings.allow_trained_on:
-            _refuse_trained_on(job.inventory, found)
-        calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
-        sweep = Sweep(settings, job.checkpoint.abilities, found, points, lead_in, calibrated)
-        record = job.run(sweep, len(points) * len(settings.to), partial(_write_calibration, folder))
-        return record, score.run(folder, cluster, settings.comet or None)
+    folder, lead_in = RunFolder(settings.out), lead_in_for(settings)
+    job = Job(settings, folder, cluster, found)
+    points = settings.points(job.checkpoint, found)
+    if not settings.allow_trained_on:
+        _refuse_trained_on(job.inventory, found)
+    calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
+    sweep = Sweep(settings, job.checkpoint.abilities, found, points, lead_in, calibrated)
+    return job.run(sweep, len(points) * len(settings.to), partial(_write_calibration, folder))
 
 
-def _lead_in(settings: SweepSettings) -> LeadIn:
+def lead_in_for(settings: SweepSettings) -> LeadIn:
     if settings.noise is None:
         return LeadIn(settings.lead_in, settings.seed)
     if not settings.lead_in:

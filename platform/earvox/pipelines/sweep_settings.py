@@ -15,6 +15,7 @@ from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.policies import Confidence, make_policy, policy_class
+from earvox.prompts import ProtocolName
 from earvox.records import BASE, OperatingPoint
 
 MAX_SECONDS = 3600.0  # History rolls over, so only memory limits a recording.
@@ -24,9 +25,7 @@ class SweepSettings(CorpusJob, frozen=True):
     command: ClassVar[str] = "sweep"
 
     adapter: list[str] = Field([BASE], min_length=1)
-    protocol: Annotated[list[Literal["single-turn", "multi-turn"]], AfterValidator(as_set)] = Field(
-        []
-    )
+    protocol: Annotated[list[ProtocolName], AfterValidator(as_set)] = Field([])
     policy: Annotated[list[str], AfterValidator(as_set)] = Field([Confidence.name], min_length=1)
     values: Annotated[list[float], AfterValidator(as_set)] = Field([])
     merge_tail: bool = False

@@ -30,10 +30,10 @@ class SynthesisSettings(CorpusJob, frozen=True):
     method: Method = "shared"
 
 
-def run(settings: SynthesisSettings) -> dict[str, Any]:
+def run(settings: SynthesisSettings, cluster: Cluster) -> dict[str, Any]:
     """Run or resume the job, and return what it wrote to run.json."""
     folder = RunFolder(settings.out)
-    with folder.locked(), Cluster() as cluster:
+    with folder.locked():
         job = Job(settings, folder, cluster)
         return job.run(
             partial(process, settings, job.checkpoint.abilities),

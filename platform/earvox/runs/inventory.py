@@ -23,6 +23,16 @@ class Inventory:
         pairs = zip(self.fingerprints, self._packed, strict=True)
         return (pickle.loads(packed) for name, packed in pairs if name not in done)
 
+    def without(self, ids: Collection[str]) -> "Inventory":
+        pairs = zip(self.fingerprints, self._packed, strict=True)
+        return replace(
+            self,
+            fingerprints={
+                name: mark for name, mark in self.fingerprints.items() if name not in ids
+            },
+            _packed=[packed for name, packed in pairs if name not in ids],
+        )
+
     def batches(self, size: int, done: Collection[str]) -> Iterator[list[Utterance]]:
         pending = self.utterances(done)
         while batch := list(islice(pending, size)):

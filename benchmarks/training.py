@@ -1,0 +1,123 @@
+"""Training beside the transformers Trainer, both under ZeRO stage 2 in the same processes.
+
+    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 benchmarks/training.py
+
+The clock runs from the first update to the last, and for earvox also while it encodes the audio.
+"""
+
+import gc
+import os
+import statistics
+import time
+from functools import partial
+from typing import Any
+
+import click
+import torch
+import torch.distributed as dist
+import transformers as hf
+
+import stock_training
+from earvox.blocks import cut
+from earvox.engines import load_encoder, load_engine, load_for_training
+from earvox.learner import optimizers
+from earvox.learner.learner import Learner
+from earvox.models.checkpoint import Checkpoint, find
+from earvox.prompts import MULTI_TURN, SINGLE_TURN, Pair
+from earvox.synthesis.anchor import Task
+from earvox.synthesis.chains import synthesize
+from earvox.training.examples import Example
+from earvox.training.order import Order
+from earvox.training.plan import Plan
+from earvox.training.rows import Lesson, live_blocks
+from harness import batches, fresh_corpus
+
+PAIR, BATCH = Pair("en", "de"), 8
+DEVICE = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+
+
+def fresh_lessons(count: int) -> tuple[list[Lesson], list[int]]:
+    """With their lengths in samples. The miniature writes the chains, whichever model learns."""
+    with fresh_corpus(count) as manifest:
+        (recordings,) = batches(manifest, count)
+    tasks = [Task(utterance, PAIR, cut(samples)) for utterance, samples in recordings]
+    heard = {utterance.id: samples for utterance, samples in recordings}
+    chains = synthesize(load_engine(find("miniature"), "transformers"), tasks, [0.0]).chains
+    return [
+        Lesson(PAIR, live_blocks(heard[c.utterance.id], 2.0), [step.text for step in c.steps])
+        for c in chains
+    ], [len(heard[c.utterance.id]) for c in chains]
+
+
+def ours(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], samples: list[int]) -> float:
+    rank, workers = dist.get_rank(), dist.get_world_size()
+    order = Order(samples, BATCH, checkpoint.abilities.habits.micro_batch, workers, 0)
+    optimizer = partial(optimizers.Zero, passes=order.passes, stage=2, offload=False)
+    learner = Learner(*load_for_training(checkpoint, DEVICE), plan, optimizer)
+    encoder, parts = load_encoder(checkpoint, DEVICE), [None] * workers
+    dist.barrier()
+    started, own = time.perf_counter(), range(rank, len(lessons), workers)
+    states = iter(encoder([block for index in own for block in lessons[index].blocks]))
+    dist.all_gather_object(parts, {i: [next(states) for _ in lessons[i].blocks] for i in own})
+    stored = {index: own for part in parts for index, own in part.items()}
+
+    def example(draw: int) -> Example:
+        own = stored[index := order.chain(draw)]
+        data = b"".join(part.tobytes() for part in own)
+        return Example(draw, PAIR, lessons[index].deltas, samples[index], [*map(len, own)], data)
+
+    for update in range(plan.updates):
+        learner.learn([list(map(example, draws)) for draws in order.draws(update, rank)])
+    return time.perf_counter() - started
+
+
+class _Clock(hf.TrainerCallback):
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        dist.barrier()
+        self.started = time.perf_counter()
+
+
+def stock(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], epochs: int) -> float:
+    rows = [row for lesson in lessons for row in stock_training.rows(lesson, plan.protocol)]
+    dtype = torch.float32 if DEVICE == "cpu" else torch.bfloat16
+    trainer = stock_training.trainer(
+        stock_training.adapted(checkpoint, plan, dtype),
+        stock_training.Collator(checkpoint),
+        rows,
+        round(BATCH * len(rows) / len(lessons) / dist.get_world_size()),
+        epochs,
+    )
+    trainer.add_callback(clock := _Clock())
+    trainer.train()
+    if not trainer.is_deepspeed_enabled:
+        raise click.ClickException("the Trainer ran without DeepSpeed")
+    return time.perf_counter() - clock.started
+
+
+@click.command()
+@click.option("--model", default="miniature", help="An Omni model.")
+@click.option("--count", default=64)
+@click.option("--epochs", default=3, help="The paper trains for 2.75.")
+@click.option("--repeats", default=3)
+def main(model: str, count: int, epochs: int, repeats: int) -> None:
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo" if DEVICE == "cpu" else "nccl")
+    checkpoint, found = find(model), {MULTI_TURN: [], SINGLE_TURN: []}
+    for size in [BATCH] + [count] * repeats:  # The first warms up.
+        lessons, samples = fresh_lessons(size)
+        for protocol, seconds in found.items():
+            plan = Plan(protocol, 2.0, epochs * size // BATCH, BATCH, 1e-4, 32, 0.0, 0, 1)
+            gc.freeze()
+            mine = ours(checkpoint, plan, lessons, samples)
+            seconds.append((mine, stock(checkpoint, plan, lessons, epochs)))
+    for protocol, (_, *seconds) in found.items() if dist.get_rank() == 0 else ():
+        rates = [epochs * count / statistics.median(side) for side in zip(*seconds, strict=True)]
+        ratios = [theirs / mine for mine, theirs in seconds]
+        click.echo(
+            f"{model}, {protocol}: earvox {rates[0]:.1f} and the Trainer {rates[1]:.1f} utterances"
+            f" a second; {statistics.median(ratios):.1f}x ({min(ratios):.1f}-{max(ratios):.1f})"
+        )
+
+
+if __name__ == "__main__":
+    main()

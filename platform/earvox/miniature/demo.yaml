@@ -1,0 +1,12 @@
+# What `earvox demo` runs, after it has written the two corpora beside this file.
+out: .
+model: miniature
+to: de
+synthesize:
+  corpora: miniature-train
+sweep:
+  corpora: miniature-test
+  policy: confidence
+  comet: none
+report:
+  budget: 2.5

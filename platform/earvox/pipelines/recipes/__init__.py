@@ -1,0 +1,1 @@
+"""A whole study from one file: synthesize, train, select, sweep, report."""

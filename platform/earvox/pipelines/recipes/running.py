@@ -1,0 +1,69 @@
+"""A recipe's jobs in order, on one cluster. Each job resumes, and so skips what is finished."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+
+from earvox import storage
+from earvox.models.adapter import Adapter, find_adapter
+from earvox.pipelines import score, sweep, synthesize
+from earvox.pipelines.cluster import Cluster
+from earvox.pipelines.recipes.checking import is_withheld
+from earvox.pipelines.recipes.recipe import Recipe
+from earvox.pipelines.sweep_settings import SweepSettings
+from earvox.pipelines.training import job as training
+from earvox.pipelines.training.choosing import WITHHELD
+from earvox.records import BASE
+from earvox.report import Answer, page_uri, write_report
+from earvox.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    adapters: list[Adapter]
+    sweeps: list[str]  # their folders
+    answers: list[Answer]
+    report: str
+
+
+def run(recipe: Recipe, cluster: Cluster) -> Result:
+    log.info("Synthesizing chains.")
+    model = synthesize.run(recipe.synthesis, cluster)["settings"]["model"]
+    # Adapters of one protocol and the same languages share a sweep, and the base's part in it.
+    alike: dict[tuple[str, tuple[str, ...]], list[Adapter]] = defaultdict(list)
+    for settings in recipe.trainings:
+        log.info("Training %s.", storage.name(settings.out))
+        log.info(training.run(settings, cluster)["selection"]["reason"])
+        adapter = find_adapter(settings.out)
+        alike[adapter.card.protocol, tuple(settings.to or ())].append(adapter)
+    storage.delete_folder(storage.join(recipe.out, "features"))
+    sweeps = [
+        _sweep(recipe, name, test.model_copy(update={"model": model, "to": to}), adapters, cluster)
+        for name, test in recipe.sweeps.items()
+        for (_, languages), adapters in alike.items()
+        if (to := [language for language in languages if language in test.to])
+    ]
+    folders, out, shown = list(map(RunFolder, sweeps)), RunFolder(recipe.out), recipe.report
+    answers = write_report(folders, out, latency=shown.latency, budget_seconds=shown.budget)
+    adapters = [adapter for group in alike.values() for adapter in group]
+    return Result(adapters, sweeps, answers, page_uri(folders, out))
+
+
+def _sweep(
+    recipe: Recipe, name: str, test: SweepSettings, adapters: list[Adapter], cluster: Cluster
+) -> str:
+    protocol = adapters[0].card.protocol
+    given = {"adapter": [BASE, *(adapter.uri for adapter in adapters)], "protocol": [protocol]}
+    if is_withheld(recipe, test):
+        given["corpora"] = [storage.join(storage.parent(adapters[0].uri), WITHHELD)]
+    # A sweep belongs to its adapters' weights, so newly trained ones get a new folder.
+    weights = hashlib.sha256(ascii([adapter.revision for adapter in adapters]).encode()).hexdigest()
+    out = storage.join(recipe.out, "sweeps", "-".join([name, protocol, *test.to, weights[:6]]))
+    log.info("Sweeping %s.", storage.name(out))
+    result: score.Result = sweep.run(test.model_copy(update={**given, "out": out}), cluster)[1]
+    if result.comet.problem:
+        log.warning(result.comet.problem)
+    return out

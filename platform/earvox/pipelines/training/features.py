@@ -1,0 +1,91 @@
+"""The audio encoder's states, computed once on Ray Data and kept in files.
+
+The encoder is frozen, so they serve every epoch, language, margin and protocol.
+"""
+
+import hashlib
+import logging
+import uuid
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from earvox import storage
+from earvox.engines import Device, load_encoder
+from earvox.models.adapter import audio_identity
+from earvox.models.checkpoint import Checkpoint
+from earvox.pipelines import stages
+from earvox.pipelines.cluster import Cluster
+from earvox.runs.folder import RunFolder
+from earvox.runs.inventory import Inventory
+from earvox.runs.shard import Ledger, Shard
+from earvox.runs.writer import ShardWriter
+from earvox.training.rows import encoded_blocks, live_blocks
+
+if TYPE_CHECKING:
+    from earvox.engines.audio_encoder import AudioEncoder
+
+log = logging.getLogger(__name__)
+INDEX = pa.schema(
+    {
+        "id": pa.string(),
+        "identity": pa.string(),
+        "samples": pa.int64(),
+        "state_counts": pa.list_(pa.int64()),  # at each live boundary
+        "file": pa.string(),
+        "offset": pa.int64(),
+        "bytes": pa.int64(),
+    }
+)
+
+
+class Features:
+    def __init__(
+        self, parent: str, model: Checkpoint, block_seconds: float, device: Device
+    ) -> None:
+        self._model, self._block_seconds, self._device = model, block_seconds, device
+        made_by = ascii((model.revision, block_seconds, device))  # A GPU's have half precision.
+        name = hashlib.sha256(made_by.encode()).hexdigest()[:12]
+        self.folder = RunFolder(storage.join(parent, name))
+
+    def encode(self, cluster: Cluster, inventory: Inventory, longest: float) -> pa.Table:
+        """The INDEX of these utterances, after encoding those that are new."""
+        done, _ = self.folder.reconcile(inventory.fingerprints)
+        if len(done) < len(inventory.fingerprints):
+            self._encode(cluster, inventory, done, longest)
+        return pa.concat_tables(self.folder.tables())
+
+    def rejections(self) -> list[dict[str, str]]:
+        return [
+            note for ledger in self.folder.ledgers() for note in ledger.notes.get("rejected", ())
+        ]
+
+    def _encode(
+        self, cluster: Cluster, inventory: Inventory, done: set[str], longest: float
+    ) -> None:
+        load = partial(load_encoder, self._model, self._device)
+        process = partial(_store, self.folder.uri, self._block_seconds)
+        plan = stages.Plan(load, cluster.place(self._device, None, 1), 0, longest, process)
+        log.info("Encoding the audio with %s (%s).", self._model.name, self._device)
+        size = self._model.abilities.batch_size
+        with closing(ShardWriter(self.folder)) as writer:
+            for outcome in stages.outcomes(cluster, plan, inventory, done, size):
+                writer.add(outcome.shard)
+
+
+def _store(
+    folder: str, block_seconds: float, encoder: "AudioEncoder", recordings: stages.Recordings
+) -> Shard:
+    name, rows, data = f"states/{uuid.uuid4().hex}.bin", [], bytearray()
+    heard = [encoded_blocks(encoder.prompter, live_blocks(s, block_seconds)) for _, s in recordings]
+    states = iter(encoder([block for blocks in heard for block in blocks]))
+    for (utterance, samples), blocks in zip(recordings, heard, strict=True):
+        own, offset = [next(states) for _ in blocks], len(data)
+        data += b"".join(part.tobytes() for part in own)
+        place = name, offset, len(data) - offset
+        row = utterance.id, audio_identity(utterance.audio), len(samples), [*map(len, own)], *place
+        rows.append(dict(zip(INDEX.names, row, strict=True)))
+    storage.write(storage.join(folder, name), bytes(data))
+    return Shard(pa.Table.from_pylist(rows, INDEX), Ledger())

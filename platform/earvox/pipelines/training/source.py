@@ -1,0 +1,94 @@
+"""The chains that a training run takes from a synthesis job's folder."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from earvox import traces
+from earvox.errors import UserError
+from earvox.models import checkpoint
+from earvox.records import Chain, Rejection, Utterance
+from earvox.runs.folder import RunFolder
+from earvox.runs.inventory import Inventory, take_inventory
+from earvox.training import split
+
+
+class Source:
+    def __init__(self, uri: str, languages: list[str] | None, margin: float | None) -> None:
+        folder = RunFolder(uri)
+        record = folder.record()
+        if not record or record.get("command") != "synthesize":
+            raise UserError(f"{uri} holds no chains; give the --out folder of `earvox synthesize`")
+        if not record["complete"]:
+            raise UserError(f"the synthesis in {uri} has not finished; run its command again")
+        self.made_with = made = record["settings"]
+        self.languages, self.margin = chosen(made["to"], made["margins"], languages, margin)
+        self.model = checkpoint.find(made["model"], record["model_revision"])
+        if self.model.revision != record["model_revision"]:
+            raise UserError(f"{made['model']} has changed since it made {uri}; synthesize again")
+        wanted = pc.field("target_language").isin(self.languages) & (
+            pc.field("margin") == self.margin
+        )
+        self._table = pa.concat_tables(table.filter(wanted) for table in folder.tables()).sort_by(
+            [("id", "ascending"), ("target_language", "ascending")]
+        )
+        marks = {name: mark for ledger in folder.ledgers() for name, mark in ledger.inputs.items()}
+        # Of all inputs, so that every language and margin withholds the same.
+        withheld = split.withheld(marks)
+        self._withheld = set(withheld)
+        self.inventory = self._unchanged(marks)
+        usable = [name for name in withheld if name in self.inventory.fingerprints]
+        self.selected = list(self._chains(usable[: split.MAX_SELECTED]))
+
+    def _unchanged(self, marks: dict[str, str]) -> Inventory:
+        """The utterances whose audio is still what their chains were made from."""
+        inventory = take_inventory(self._utterances(), "")
+        changed = {name for name, mark in inventory.fingerprints.items() if marks[name] != mark}
+        reason = "the recording has changed since its chain was made; run earvox synthesize again"
+        kept = inventory.without(changed)
+        return replace(
+            kept, rejections=[*kept.rejections, *(Rejection(n, reason) for n in changed)]
+        )
+
+    def _utterances(self) -> Iterator[Utterance]:
+        last = None
+        for chain in traces.chains(self._table):
+            if chain.utterance.id != last:
+                last = chain.utterance.id
+                yield chain.utterance
+
+    def _chains(self, ids: list[str]) -> Iterator[Chain]:
+        return traces.chains(self._table.filter(pc.field("id").isin(pa.array(ids, pa.string()))))
+
+    def trainable(self) -> Inventory:
+        return self.inventory.without(self._withheld)
+
+    def training_chains(self) -> Iterator[Chain]:
+        return self._chains(list(self.inventory.fingerprints.keys() - self._withheld))
+
+    def withheld_utterances(self) -> Iterator[Utterance]:
+        return self.inventory.utterances(self.inventory.fingerprints.keys() - self._withheld)
+
+    def digest(self) -> str:
+        """Changes with the chains' text, their audio or the split."""
+        hashed = hashlib.sha256(ascii((self.model.revision, sorted(self._withheld))).encode())
+        hashed.update(ascii(self.inventory.fingerprints).encode())
+        for batch in self._table.select(["id", "target_language", "steps"]).to_batches(1024):
+            for row in batch.to_pylist():
+                hashed.update(ascii(row).encode())
+        return hashed.hexdigest()[:16]
+
+
+def chosen(
+    made_to: list[str], made_margins: list[float], to: list[str] | None, margin: float | None
+) -> tuple[list[str], float]:
+    """By default all languages, and the lowest margin."""
+    if absent := [language for language in to or () if language not in made_to]:
+        raise UserError(f"--to {absent[0]}: the chains are in {','.join(made_to)}; choose of those")
+    if margin is not None and margin not in made_margins:
+        listed = ",".join(f"{made:g}" for made in made_margins)
+        raise UserError(f"--margin {margin:g}: the chains have {listed}; choose one of those")
+    return to or made_to, min(made_margins) if margin is None else margin
