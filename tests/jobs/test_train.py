@@ -96,7 +96,9 @@ def test_the_cards_code_loads_every_weight_into_stock_peft(study, monkeypatch):
     )
     saved = safetensors.torch.load_file(folder / "adapter_model.safetensors")
     loaded = {
-        n.replace(".default", ""): w for n, w in names["model"].named_parameters() if "lora_" in n
+        "base_model.model.thinker." + n.replace(".default", ""): w
+        for n, w in names["model"].named_parameters()
+        if "lora_" in n
     }
     torch.testing.assert_close(
         {name: w.data.float() for name, w in loaded.items()}, saved, atol=1e-3, rtol=1e-2

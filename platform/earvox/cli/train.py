@@ -34,7 +34,7 @@ _FIGURES = (
     "--delays",
     type=float,
     metavar="SHARE",
-    help="Of chains whose commitments are delayed at random; 0 is the paper's.  [default: 0.75]",
+    help="Of chains whose commitments are delayed at random; 0 is the paper's.  [default: 1]",
 )
 @click.option("--candidates", type=int, help="Checkpoints to select among.  [default: 3]")
 @click.option("--seed", type=int, help="[default: 0]")

@@ -55,8 +55,8 @@ class _TreeAttention:
             for t in (q, k, v)
         )
         mixed = [
-            F.scaled_dot_product_attention(*qkv, mask, is_causal=mask is None)[0, :, -own:]
-            for *qkv, mask, own in zip(*parts, self._masks, self._own, strict=True)
+            F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None)[0, :, -own:]
+            for q, k, v, mask, own in zip(*parts, self._masks, self._own, strict=True)
         ]
         return torch.cat([part.transpose(0, 1) for part in mixed])
 

@@ -4,8 +4,10 @@ model: miniature
 to: de
 synthesize:
   corpora: miniature-train
+  replicas: 2
 sweep:
   corpora: miniature-test
+  replicas: 2
   policy: confidence
   comet: none
 report:

@@ -30,7 +30,7 @@ class TrainSettings(Settings, frozen=True):
     learning_rate: float | None = Field(None, gt=0, le=1)
     batch_size: int | None = Field(None, gt=0, le=4096)
     rank: int = Field(32, gt=0, le=512)
-    delays: float = Field(0.75, ge=0, le=1)
+    delays: float = Field(1.0, ge=0, le=1)
     candidates: int = Field(3, gt=0, le=64)
     seed: int = Field(0, ge=0, lt=2**32)
 
