@@ -68,7 +68,7 @@ def test_a_recipe_trains_selects_sweeps_and_reports(study):
         assert sorted(row["chosen"] for row in csv.DictReader(file)) == ["False", "True"]
     with (root / "out/scores.csv").open() as file:
         assert {row["adapter"] for row in csv.DictReader(file)} == {"base", str(out / "adapter")}
-    assert not (root / "out/features").exists()
+    assert not (root / "out/.earvox-features").exists()
 
 
 def test_withheld_and_overlong_utterances_are_not_trained_on(study):
@@ -86,6 +86,9 @@ def test_a_finished_recipe_does_nothing_again(study):
     root, _, first = study
     assert "(finished before)" in earvox("run", root / "recipe.yaml", "--dry-run").stdout
     again = earvox("run", root / "recipe.yaml")
+    edited = root / "edited.yaml"
+    edited.write_text(RECIPE.replace("updates: 40", "updates: 50"))
+    assert "--updates 40, not 50" in earvox("run", edited, "--dry-run", status=2).stderr
     assert again.stdout == first.stdout and not re.search("Loading|Encoding|workers", again.stderr)
 
 
@@ -165,7 +168,8 @@ def test_a_recording_that_changed_since_its_chain_is_left_out(study, tmp_path):
         aside.replace(file)
     (rejection,) = after.inventory.rejections
     assert rejection.id == file.stem and "has changed" in rejection.reason
-    assert after.digest() != before.digest() == Source(str(chains), None, None).digest()
+    assert file.stem in before.inventory.fingerprints.keys() - after.inventory.fingerprints.keys()
+    assert after.digest() == before.digest()  # So a finished training stays finished.
 
 
 @pytest.mark.parametrize(

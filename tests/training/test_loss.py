@@ -16,6 +16,8 @@ from earvox.learner import optimizers
 from earvox.learner.learner import Learner
 from earvox.learner.loss import PackedLoss
 from earvox.models.checkpoint import find
+from earvox.prompts import Pair
+from earvox.training.examples import Example
 from earvox.training.packing import pack
 from earvox.training.plan import Plan
 from earvox.training.rows import RowMaker, encoded_blocks
@@ -112,3 +114,18 @@ def test_a_loss_that_is_not_a_number_stops_the_training(examples):
     with pytest.raises(UserError, match="lower --learning-rate"):
         for _ in range(4):
             diverging.learn([examples])
+
+
+@pytest.mark.parametrize("name", ["miniature", "openai/whisper-tiny"])
+def test_a_bfloat16_model_learns_with_float32_adapters(name):
+    """As on a GPU without DeepSpeed."""
+    family = find(name).family()
+    model = family.load(dtype=torch.bfloat16)
+    states = torch.randn(5, model.get_input_embeddings().embedding_dim).bfloat16()
+    example = Example(
+        0, Pair("en", "de"), ["Heute"], 3200, [5], states.view(torch.uint8).numpy().tobytes()
+    )
+    plan = Plan("single-turn", 2.0, 9, 1, 1e-3, 4, 0, 0, 1)
+    half = Learner(family, model, plan, partial(optimizers.Plain, passes=1))
+    first, second = (half.learn([[example]]).loss for _ in range(2))
+    assert second < first

@@ -84,6 +84,9 @@ class Prefill:
         kv = _gather(self._pool[layer], self._table)
         return _attend(self._pad(q), kv, self._bias)[self._real]
 
+    def kept(self, layer: int, x: Tensor) -> Tensor:
+        return x
+
     def attend_audio(self, q: Tensor) -> Tensor:
         assert self._audio is not None
         return _attend_audio(self._pad(q), self._audio)[self._real]
@@ -114,6 +117,9 @@ class Decoding:
         kv, end = self._kv[layer], self._column + 1
         kv[0, :, :, self._column], kv[1, :, :, self._column] = k, v
         return _attend(q[:, None], kv[:, :, :, :end], self._bias[..., :end])[:, 0]
+
+    def kept(self, layer: int, x: Tensor) -> Tensor:
+        return x
 
     def attend_audio(self, q: Tensor) -> Tensor:
         assert self._audio is not None

@@ -66,7 +66,9 @@ class Learner:
         loss, supervised, positions = self._update(passes, rate)
         self.done += 1
         if not math.isfinite(loss):
-            raise UserError(f"the loss is {loss} at update {self.done}; lower --learning-rate")
+            raise UserError(
+                f"the loss is {loss} at update {self.done}; lower --learning-rate, with a new --out"
+            )
         return Progress(self.done, loss, rate, supervised, positions)
 
     def _update(self, passes: Passes, rate: float) -> tuple[float, int, int]:

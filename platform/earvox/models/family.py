@@ -17,6 +17,9 @@ class Attention(Protocol):
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Causal attention over each row's cache. All are (tokens, heads, head size)."""
 
+    def kept(self, layer: int, x: Tensor) -> Tensor:
+        """Those of the tokens' states for which that layer's `attend` answers."""
+
     def attend_audio(self, q: Tensor) -> Tensor:
         """Attention with each row's encoder states as keys and values. `q` is already scaled."""
 

@@ -75,6 +75,7 @@ class Omni:
                 for project in (projections.q_proj, projections.k_proj, projections.v_proj)
             )
             q, k = (torch.addcmul(t * cos, t.roll(size // 2, -1), sin) for t in (q, k))
-            x = x + projections.o_proj(attention.attend(index, q, k, v).flatten(1))
+            mixed = attention.attend(index, q, k, v).flatten(1)
+            x = attention.kept(index, x) + projections.o_proj(mixed)
             x = x + layer.mlp(layer.post_attention_layernorm(x))
         return decoder.norm(x)

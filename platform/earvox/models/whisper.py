@@ -9,6 +9,7 @@ from torch import Tensor
 
 from earvox.blocks import Block
 from earvox.languages import language_code
+from earvox.models import onednn
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.family import Attention, CacheShape
 from earvox.models.mel import log_mel
@@ -42,7 +43,9 @@ class Whisper:
         self.cache_shape = CacheShape(config.decoder_layers, heads, config.d_model // heads)
 
     def load(self, **options: Any) -> Any:
-        return self._checkpoint.load(hf.WhisperForConditionalGeneration, **options)
+        model = self._checkpoint.load(hf.WhisperForConditionalGeneration, **options)
+        onednn.speed_up(model.model.encoder)
+        return model
 
     def encode(self, model: Any, blocks: Sequence[Block]) -> list[Tensor]:
         encoder = model.model.encoder
@@ -61,7 +64,7 @@ class Whisper:
             q, k, v = (
                 p(h).unflatten(-1, (heads, -1)) for p in (own.q_proj, own.k_proj, own.v_proj)
             )
-            x = x + own.out_proj(attention.attend(index, q, k, v).flatten(1))
+            x = attention.kept(index, x) + own.out_proj(attention.attend(index, q, k, v).flatten(1))
             x = x + self._listen(layer.encoder_attn, layer.encoder_attn_layer_norm(x), attention)
             x = x + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(x))))
         return decoder.layer_norm(x)
@@ -87,5 +90,5 @@ def _weight(projection: Any) -> Tensor:
     weight = projection.weight
     if hasattr(projection, "lora_A") and not projection.disable_adapters:
         for name in projection.lora_A.keys() & projection.active_adapters:
-            weight = weight + projection.get_delta_weight(name)
+            weight = weight + projection.get_delta_weight(name).to(weight.dtype)
     return weight

@@ -44,7 +44,7 @@ def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any
             option = _OPTIONS.get(name, "--" + name.replace("_", "-"))
             raise UserError(
                 f"{folder.uri} was made with {option} {_spelled(before)}, not {_spelled(value)};"
-                " use that setting or change --out"
+                " use that setting, move that folder away or change --out"
             )
     for name, what in {"model_revision": "model", "adapter_revisions": "adapter"}.items():
         if earlier.get(name) != record.get(name):

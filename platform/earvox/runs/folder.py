@@ -28,7 +28,7 @@ class RunFolder:
         return storage.join(self.uri, *names)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, option: str = "--out") -> Iterator[None]:
         """Keep a second run out. The system frees the lock however this process ends."""
         with ExitStack() as stack:
             if not self.uri.startswith(storage.S3):
@@ -36,10 +36,12 @@ class RunFolder:
                     Path(self.uri).mkdir(parents=True, exist_ok=True)
                     stack.enter_context(filelock.FileLock(self.path(".lock"), timeout=0))
                 except filelock.Timeout as error:
-                    message = f"another run is writing to {self.uri}; wait for it or change --out"
+                    message = (
+                        f"another run is writing to {self.uri}; wait for it or change {option}"
+                    )
                     raise UserError(message) from error
                 except OSError as error:
-                    message = f"cannot write to {self.uri} ({error.strerror}); change --out"
+                    message = f"cannot write to {self.uri} ({error.strerror}); change {option}"
                     raise UserError(message) from error
             yield
 

@@ -23,6 +23,12 @@ class Group(NamedTuple):
     visible: np.ndarray | None  # (nodes, nodes); None where that is simply causal
     attended: Block | None  # the audio, if it takes no positions
 
+    def seen_from(self, nodes: np.ndarray) -> np.ndarray:
+        """The rows of `visible` for some of its nodes."""
+        if self.visible is None:
+            return self.nodes <= nodes[:, None]
+        return self.visible[np.searchsorted(self.nodes, nodes)]
+
 
 @dataclass
 class Pack:

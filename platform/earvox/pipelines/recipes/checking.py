@@ -7,7 +7,7 @@ from earvox.corpora import read_corpora
 from earvox.engines import check_installed
 from earvox.errors import UserError
 from earvox.models import checkpoint
-from earvox.pipelines import choices, sweep
+from earvox.pipelines import choices, resume, sweep
 from earvox.pipelines.recipes.recipe import WITHHELD, Recipe
 from earvox.pipelines.settings import CorpusJob
 from earvox.pipelines.sweep_settings import SweepSettings
@@ -39,6 +39,9 @@ def plan(recipe: Recipe) -> Iterator[str]:
         training.check_installed()
         protocol = training.protocol_for(model) if model else training.protocol
         to = ",".join(training.to or ())
+        if before := resume.earlier_training(folder := RunFolder(training.out)):
+            asked = training.model_dump() | {"protocol": protocol or before["settings"]["protocol"]}
+            resume.check_same(folder, before, before | {"settings": asked})
         yield _line(f"train {protocol or 'for'} {to} at margin {training.margin:g}", training.out)
     heard = {utterance.audio for utterance in speech.utterances()}
     for test, settings in recipe.sweeps.items():

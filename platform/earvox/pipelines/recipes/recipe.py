@@ -27,6 +27,7 @@ SECTIONS = {"synthesize", "train", "sweep", "report"}
 SET_FOR_TRAINING = {"chains", "protocol", "margin", "features"}
 SET_FOR_SWEEPS = {"adapter", "protocol"}
 COMMA_LISTS = {"to", "margins", "protocols", "policy", "values", "loggers"}
+FEATURES = ".earvox-features"  # shared by the trainings, and deleted after them
 WITHHELD = "withheld"  # the name of the sweep that is made when the recipe has none
 
 
@@ -102,7 +103,7 @@ def _trainings(own: dict[str, Any], made: SynthesisSettings, out: str) -> list[T
             **{"chains": made.out, "protocol": protocol, "to": to, "margin": margin},
             **{"device": made.device, "engine": made.engine},
             "out": storage.join(out, "adapters", name),
-            "features": storage.join(out, "features"),
+            "features": storage.join(out, FEATURES),
         }
         trainings[name] = _job(TrainSettings, "train", rest, out, given)
     return list(trainings.values())

@@ -4,13 +4,14 @@ import hashlib
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from earvox import storage
 from earvox.models.adapter import Adapter, find_adapter
 from earvox.pipelines import score, sweep, synthesize
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.recipes.checking import is_withheld
-from earvox.pipelines.recipes.recipe import Recipe
+from earvox.pipelines.recipes.recipe import FEATURES, Recipe
 from earvox.pipelines.sweep_settings import SweepSettings
 from earvox.pipelines.training import job as training
 from earvox.pipelines.training.choosing import WITHHELD
@@ -31,7 +32,7 @@ class Result:
 
 def run(recipe: Recipe, cluster: Cluster) -> Result:
     log.info("Synthesizing chains.")
-    model = synthesize.run(recipe.synthesis, cluster)["settings"]["model"]
+    synthesize.run(recipe.synthesis, cluster)
     # Adapters of one protocol and the same languages share a sweep, and the base's part in it.
     alike: dict[tuple[str, tuple[str, ...]], list[Adapter]] = defaultdict(list)
     for settings in recipe.trainings:
@@ -39,9 +40,9 @@ def run(recipe: Recipe, cluster: Cluster) -> Result:
         log.info(training.run(settings, cluster)["selection"]["reason"])
         adapter = find_adapter(settings.out)
         alike[adapter.card.protocol, tuple(settings.to or ())].append(adapter)
-    storage.delete_folder(storage.join(recipe.out, "features"))
+    storage.delete_folder(storage.join(recipe.out, FEATURES))
     sweeps = [
-        _sweep(recipe, name, test.model_copy(update={"model": model, "to": to}), adapters, cluster)
+        _sweep(recipe, name, test.model_copy(update={"to": to}), adapters, cluster)
         for name, test in recipe.sweeps.items()
         for (_, languages), adapters in alike.items()
         if (to := [language for language in languages if language in test.to])
@@ -56,12 +57,20 @@ def _sweep(
     recipe: Recipe, name: str, test: SweepSettings, adapters: list[Adapter], cluster: Cluster
 ) -> str:
     protocol = adapters[0].card.protocol
-    given = {"adapter": [BASE, *(adapter.uri for adapter in adapters)], "protocol": [protocol]}
+    given: dict[str, Any] = {
+        "model": None,  # The adapters name it, at the revision that they were trained on.
+        "adapter": [BASE, *(adapter.uri for adapter in adapters)],
+        "protocol": [protocol],
+    }
     if is_withheld(recipe, test):
         given["corpora"] = [storage.join(storage.parent(adapters[0].uri), WITHHELD)]
-    # A sweep belongs to its adapters' weights, so newly trained ones get a new folder.
-    weights = hashlib.sha256(ascii([adapter.revision for adapter in adapters]).encode()).hexdigest()
-    out = storage.join(recipe.out, "sweeps", "-".join([name, protocol, *test.to, weights[:6]]))
+    # New adapters or an edited section get a new folder, so that nothing before it is repeated.
+    made_by = (
+        test.model_dump(exclude_defaults=True, exclude={"model"}),
+        [a.revision for a in adapters],
+    )
+    mark = hashlib.sha256(ascii(made_by).encode()).hexdigest()[:6]
+    out = storage.join(recipe.out, "sweeps", "-".join([name, protocol, *test.to, mark]))
     log.info("Sweeping %s.", storage.name(out))
     result: score.Result = sweep.run(test.model_copy(update={**given, "out": out}), cluster)[1]
     if result.comet.problem:

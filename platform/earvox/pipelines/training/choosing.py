@@ -30,7 +30,7 @@ def choose(
     storage.write(manifest := storage.join(settings.out, WITHHELD), "".join(lines).encode())
     rolled = SweepSettings(
         corpora=[manifest],
-        out=storage.join(folder, "selection"),
+        out=storage.join(folder, f"selection-{settings.engine}"),
         to=sorted({chain.target_language for chain in source.selected}),
         adapter=candidates,
         policy=[Confidence.name, Offline.name],

@@ -18,9 +18,9 @@ from earvox.models.adapter import audio_identity
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines import stages
 from earvox.pipelines.cluster import Cluster
-from earvox.runs.folder import RunFolder
+from earvox.runs.folder import RETIRED, RunFolder
 from earvox.runs.inventory import Inventory
-from earvox.runs.shard import Ledger, Shard
+from earvox.runs.shard import Ledger, Shard, read_rows
 from earvox.runs.writer import ShardWriter
 from earvox.training.rows import encoded_blocks, live_blocks
 
@@ -52,10 +52,18 @@ class Features:
 
     def encode(self, cluster: Cluster, inventory: Inventory, longest: float) -> pa.Table:
         """The INDEX of these utterances, after encoding those that are new."""
-        done, _ = self.folder.reconcile(inventory.fingerprints)
-        if len(done) < len(inventory.fingerprints):
-            self._encode(cluster, inventory, done, longest)
-        return pa.concat_tables(self.folder.tables())
+        with self.folder.locked("--features"):
+            self._forget_deleted()
+            done, _ = self.folder.reconcile(inventory.fingerprints)
+            if len(done) < len(inventory.fingerprints):
+                self._encode(cluster, inventory, done, longest)
+            return pa.concat_tables(self.folder.tables())
+
+    def _forget_deleted(self) -> None:
+        present = set(storage.files(self.folder.path("states")))
+        for shard in self.folder.shards() + self.folder.shards(RETIRED):
+            if not present.issuperset(map(self.folder.path, read_rows(shard)["file"].to_pylist())):
+                storage.delete(shard)
 
     def rejections(self) -> list[dict[str, str]]:
         return [

@@ -35,7 +35,7 @@ def example_table(
     kept, pairs, deltas, left_out = [], [], [], []
     for chain in chains:
         if (place := places.get(chain.utterance.id)) is None:
-            continue  # It could not be decoded, which the features' folder lists.
+            continue  # It is not needed, or could not be decoded.
         pair = Pair(str(chain.utterance.language), chain.target_language)
         texts = [step.text for step in chain.steps]
         length = rows.length(lesson_without_audio(pair, texts, samples[place], block_seconds))

@@ -56,12 +56,10 @@ class _Training:
             cluster,
         )
         self._earlier = resume.earlier_training(folder)
-        steps = [len(chain.steps) for chain in source.training_chains()]
-        if not steps or not source.selected:
-            self._refuse(list(map(asdict, source.inventory.rejections)))
-        self._plan = settings.plan(
-            source.model, source.made_with["block_seconds"], len(steps), sum(steps)
-        )
+        chains, steps = source.count()
+        if not chains:
+            self._refuse([])
+        self._plan = settings.plan(source.model, source.made_with["block_seconds"], chains, steps)
         # Other chains give another adapter, so each set of them has its own folder.
         attempt = hashlib.sha256(ascii((source.digest(), self._plan)).encode()).hexdigest()[:8]
         self._home = folder.path("training", attempt)
@@ -85,12 +83,17 @@ class _Training:
             if earlier["attempt"] == attempt:
                 self._record |= earlier | {"timings": Counter(earlier["timings"])}
             else:
-                log.info("The chains have changed, so this is another training; the last is kept.")
+                log.info(
+                    "The chains have changed, so training starts afresh and will replace adapter/."
+                    " The earlier candidates stay."
+                )
 
     def run(self) -> dict[str, Any]:
         record, folder = self._record, self._folder
         if record.get("complete") and storage.is_file(folder.path("adapter", CARD)):
             return record
+        if not (self._source.selected and self._source.trainable(1).fingerprints):
+            self._refuse(list(map(asdict, self._source.inventory.rejections)))
         record["complete"] = False
         folder.write_record(record)
         trained = all(storage.is_file(storage.join(c, TRAINED_ON)) for c in self._candidates)
@@ -122,14 +125,18 @@ class _Training:
         features = Features(
             settings.features or own, source.model, self._plan.block_seconds, placement.device
         )
-        with features.folder.locked():
-            with self._timed("encoding"):
-                index = features.encode(
-                    cluster, source.trainable(), source.made_with["max_seconds"]
-                )
-                table = self._examples(features, index)
-            with self._timed("training"):
-                self._fit(table, features, placement)
+        with self._timed("encoding"):
+            # A short training needs no more of a large corpus than it can draw.
+            wanted = source.trainable(self._plan.updates * self._plan.batch_size)
+            index = features.encode(cluster, wanted, source.made_with["max_seconds"])
+            table = self._examples(features, index)
+        with self._timed("training"):
+            self._fit(table, features, placement)
+        if absent := [c for c in self._candidates if not storage.is_file(storage.join(c, CARD))]:
+            checkpoint = storage.join(self._home, worker.CHECKPOINT)
+            raise UserError(
+                f"{absent[0]} is gone; restore it, or delete {checkpoint} to train again"
+            )
         choosing.mark_trained_on(self._candidates, table["identity"].to_pylist())
         if not settings.features:
             storage.delete_folder(features.folder.uri)
@@ -156,6 +163,7 @@ class _Training:
         rejected = [*map(asdict, source.inventory.rejections + left_out), *features.rejections()]
         if not table.num_rows:
             self._refuse(rejected)
+        self._check_same_examples(table, rejected)
         self._folder.write_notes("rejected", rejected)
         self._record["counts"] = {
             "trained_chains": table.num_rows,
@@ -165,9 +173,22 @@ class _Training:
         }
         return table
 
+    def _check_same_examples(self, table: pa.Table, rejected: list[dict[str, Any]]) -> None:
+        """A checkpoint's place in the data means nothing among other examples."""
+        mark = hashlib.sha256(ascii(table["id"].to_pylist()).encode()).hexdigest()[:16]
+        checkpoint = storage.join(self._home, worker.CHECKPOINT)
+        if storage.is_file(checkpoint) and self._record.get("examples", mark) != mark:
+            cause = f" ({rejected[0]['id']}: {rejected[0]['reason']})" if rejected else ""
+            raise UserError(
+                f"other recordings are usable than when this training began{cause};"
+                f" restore them, or delete {checkpoint} to start again"
+            )
+        self._record["examples"] = mark
+
     def _refuse(self, rejected: list[dict[str, Any]]) -> None:
         if not rejected:
             raise UserError("there are too few chains to both train and select; add recordings")
+        self._folder.write_record(self._record | {"complete": False})
         first = self._folder.write_notes("rejected", rejected)[0]
         raise UserError(
             f"too few chains are usable ({first['id']}: {first['reason']});"

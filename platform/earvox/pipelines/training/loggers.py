@@ -47,6 +47,8 @@ def opened(
         trial = _Trial(run, scratch if remote else folder, config)
         callbacks = [resolve_name(CALLBACKS[name])() for name in names]
         trial.init_local_path()
+        for uri in storage.files(folder, recursive=False) if remote else ():
+            Path(scratch, storage.name(uri)).write_bytes(storage.read(uri))  # to append to
         for callback in callbacks:
             callback._restore_from_remote = lambda *_: None
             callback.setup()

@@ -29,6 +29,7 @@ class Source:
         self.model = checkpoint.find(made["model"], record["model_revision"])
         if self.model.revision != record["model_revision"]:
             raise UserError(f"{made['model']} has changed since it made {uri}; synthesize again")
+        ids = {name for table in folder.tables() for name in table["id"].to_pylist()}
         wanted = pc.field("target_language").isin(self.languages) & (
             pc.field("margin") == self.margin
         )
@@ -36,9 +37,9 @@ class Source:
             [("id", "ascending"), ("target_language", "ascending")]
         )
         marks = {name: mark for ledger in folder.ledgers() for name, mark in ledger.inputs.items()}
-        # Of all inputs, so that every language and margin withholds the same.
-        withheld = split.withheld(marks)
+        withheld = split.withheld(ids)  # of all rows, so that every language and margin agrees
         self._withheld = set(withheld)
+        self._marks = marks
         self.inventory = self._unchanged(marks)
         usable = [name for name in withheld if name in self.inventory.fingerprints]
         self.selected = list(self._chains(usable[: split.MAX_SELECTED]))
@@ -63,8 +64,10 @@ class Source:
     def _chains(self, ids: list[str]) -> Iterator[Chain]:
         return traces.chains(self._table.filter(pc.field("id").isin(pa.array(ids, pa.string()))))
 
-    def trainable(self) -> Inventory:
-        return self.inventory.without(self._withheld)
+    def trainable(self, most: int) -> Inventory:
+        """At most this many of the utterances that are not withheld, chosen by their ids alone."""
+        ids = split.shuffled(self.inventory.fingerprints.keys() - self._withheld)
+        return self.inventory.without({*self._withheld, *ids[most:]})
 
     def training_chains(self) -> Iterator[Chain]:
         return self._chains(list(self.inventory.fingerprints.keys() - self._withheld))
@@ -72,13 +75,18 @@ class Source:
     def withheld_utterances(self) -> Iterator[Utterance]:
         return self.inventory.utterances(self.inventory.fingerprints.keys() - self._withheld)
 
+    def count(self) -> tuple[int, int]:
+        """The chains to train on and their steps, whether or not their audio can still be had."""
+        held = pc.field("id").isin(pa.array(self._withheld, pa.string()))
+        steps = self._table.filter(~held)["steps"]
+        return len(steps), pc.sum(pc.list_value_length(steps), min_count=0).as_py()
+
     def digest(self) -> str:
-        """Changes with the chains' text, their audio or the split."""
+        """Changes when synthesis changes the chains or the split."""
         hashed = hashlib.sha256(ascii((self.model.revision, sorted(self._withheld))).encode())
-        hashed.update(ascii(self.inventory.fingerprints).encode())
         for batch in self._table.select(["id", "target_language", "steps"]).to_batches(1024):
             for row in batch.to_pylist():
-                hashed.update(ascii(row).encode())
+                hashed.update(ascii((row, self._marks[row["id"]])).encode())
         return hashed.hexdigest()[:16]
 
 

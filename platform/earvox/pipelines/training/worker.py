@@ -52,7 +52,17 @@ def _train(job: Assignment) -> None:
     torch.set_num_threads(job.threads)
     rank, passes = ray.train.get_context().get_world_rank(), ray.get(job.feed).order.passes
     plan, checkpoint = job.plan, storage.join(job.folder, CHECKPOINT)
-    family, model = load_for_training(job.model, str(ray.train.torch.get_device()))
+    device, mistakes = ray.train.torch.get_device(), []
+    try:
+        family, model = load_for_training(job.model, str(device))
+        state = files.read_checkpoint(checkpoint)
+    except UserError as error:
+        mistakes.append(error)
+    # If one worker alone gave up, the others would wait for it.
+    if optimizers.summed(torch.tensor(len(mistakes), device=device)):
+        if mistakes:
+            raise mistakes[0]
+        return
     learner = Learner(
         family,
         model,
@@ -61,8 +71,9 @@ def _train(job: Assignment) -> None:
         if job.zero
         else partial(optimizers.Plain, passes=passes),
     )
-    if state := files.read_checkpoint(checkpoint):
+    if state:
         learner.restore(state, passes)
+        state.clear()
     if learner.done == plan.updates:
         return
     card = Card(
