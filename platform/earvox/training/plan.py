@@ -20,7 +20,7 @@ class Habits(NamedTuple):
 
 
 PAPER = Habits(5e-6, 64, 1, 6000, 3, 4)
-SMALL_OMNI = Habits(3e-3, 8, 8, 1200, 10, 8)
+SMALL_OMNI = Habits(3e-3, 8, 8, 1000, 10, 8)
 WHISPER = Habits(3e-4, 16, 4, 6000, 6, 2)
 
 
