@@ -10,6 +10,7 @@ from earvox.blocks import Block
 from earvox.corpora import read_corpora
 from earvox.engine import ProposalRequest
 from earvox.engines import load_engine
+from earvox.engines.lora import trained_modules, write_for_vllm
 from earvox.errors import UserError
 from earvox.models.adapter import find_adapter
 from earvox.models.checkpoint import find
@@ -71,7 +72,8 @@ def test_a_whisper_adapter_equals_stock_peft(tmp_path, name):
     require(name)
     checkpoint = find("openai/whisper-tiny")
     base, other = (checkpoint.load(hf.WhisperForConditionalGeneration) for _ in range(2))
-    adapted = random_adapter(tmp_path, other, r".*decoder.*(_proj|fc1|fc2)").eval()
+    targets = trained_modules(checkpoint.family()) if name == "vllm" else r".*decoder.*(_proj|fc.)"
+    adapted = random_adapter(tmp_path, other, targets).eval()
     engine = load_engine(checkpoint, name, adapters=[find_adapter(str(tmp_path))])
     recording = audio.load(next(read_corpora([samples.MANIFEST])).audio)
     features = checkpoint.load(hf.WhisperFeatureExtractor)(
@@ -85,6 +87,13 @@ def test_a_whisper_adapter_equals_stock_peft(tmp_path, name):
         )
 
     assert_like_stock(engine, prompt, {"base": stock(base), str(tmp_path): stock(adapted)})
+
+
+def test_an_adapter_that_vllm_would_misapply_is_refused(tmp_path):
+    family = find("openai/whisper-tiny").family()
+    random_adapter(tmp_path, family.load(), r".*decoder.*v_proj")
+    with pytest.raises(UserError, match="--engine transformers"):
+        write_for_vllm(find_adapter(str(tmp_path)), family, tmp_path / "converted")
 
 
 def test_an_adapter_brings_its_base_protocol_and_threshold(tmp_path):

@@ -21,16 +21,19 @@ from earvox.records import BASE
 
 PEFT_PREFIX = "base_model.model."
 _PROJECTION = r"(self_attn|encoder_attn|mlp)\.(q|k|v|o|out|gate|up|down)_proj|fc[12]"
+# These read the encoder's states. vLLM picks adapters by decoder token, so it cannot adapt them.
+_ON_AUDIO = r"encoder_attn\.[kv]_proj"
 
 
 def trained_modules(family: Family) -> str:
-    """A pattern for the decoder's attention and MLP projections."""
-    return rf"{re.escape(family.decoder_layers)}\.(\d+)\.({_PROJECTION})"
+    """A pattern for the decoder's attention and MLP projections that both engines can adapt."""
+    return rf"{re.escape(family.decoder_layers)}\.\d+\.(?!{_ON_AUDIO})({_PROJECTION})"
 
 
 def read_weights(adapter: Adapter, family: Family) -> dict[str, Tensor]:
     """By names such as `model.layers.0.mlp.up_proj.lora_A.weight`."""
-    known = re.compile(rf"{trained_modules(family)}\.lora_[AB]\.weight")
+    layers = re.escape(family.decoder_layers)
+    known = re.compile(rf"{layers}\.(\d+)\.({_PROJECTION})\.lora_[AB]\.weight")
     weights = {}
     for key, weight in safetensors.torch.load(
         storage.read(storage.join(adapter.uri, WEIGHTS))
@@ -59,6 +62,11 @@ def _module(name: str) -> str:
 
 def write_for_vllm(adapter: Adapter, family: Family, folder: Path) -> None:
     weights, prefix = read_weights(adapter, family), PEFT_PREFIX + family.checkpoint_prefix
+    if any(re.search(_ON_AUDIO, name) for name in weights):
+        raise UserError(
+            f"{adapter.uri} changes cross-attention's keys or values, which vLLM gets wrong;"
+            " use --engine transformers"
+        )
     folder.mkdir()
     safetensors.torch.save_file({prefix + n: w for n, w in weights.items()}, folder / WEIGHTS)
     config = _config(adapter, {_module(name).rpartition(".")[2] for name in weights})

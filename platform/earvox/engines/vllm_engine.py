@@ -41,7 +41,7 @@ class VllmEngine:
             device,
             tensor_parallel_size=tensor_parallel,
             worker_extension_cls="earvox.engines.vllm_worker.Extension",
-            **lora_settings(adapters),
+            **lora_settings(adapters, device),
         )
         self._llm.collective_rpc("earvox_attach", args=(pickle.dumps(checkpoint),))
         self._tokens = 0

@@ -25,15 +25,17 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM has kern
 MAX_ACTIVE_LORAS = 8
 
 
-def lora_settings(adapters: Sequence[Adapter]) -> dict[str, Any]:
+def lora_settings(adapters: Sequence[Adapter], device: str) -> dict[str, Any]:
     if not adapters:
         return {}
     rank = max(adapter.rank for adapter in adapters)
+    # On a CPU, vLLM gives a row without an adapter the one in its last slot, so that stays empty.
+    slots = len(adapters) + 1 if device == "cpu" else min(len(adapters), MAX_ACTIVE_LORAS)
     return {
         "enable_lora": True,
         "max_lora_rank": next((size for size in LORA_RANKS if size >= rank), rank),
-        "max_loras": min(len(adapters), MAX_ACTIVE_LORAS),
-        "max_cpu_loras": len(adapters),
+        "max_loras": slots,
+        "max_cpu_loras": max(slots, len(adapters)),
     }
 
 

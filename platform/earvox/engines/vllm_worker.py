@@ -19,6 +19,11 @@ class Extension:
 
     def earvox_attach(self, pickled_checkpoint: bytes) -> None:
         family, model = pickle.loads(pickled_checkpoint).family(), self.get_model()
+        # vLLM's LoRA layers expect a row for each decoder token, which those on audio do not get.
+        for name, module in list(model.named_modules()):
+            on_audio = name.startswith(family.audio_encoder) or name.endswith(".kv_proj")
+            if on_audio and hasattr(module, "base_layer"):
+                model.set_submodule(name, module.base_layer)
         device = next(model.parameters()).device
         masked = torch.tensor(family.prompter.vocabulary.masked, device=device)
         self._earvox_encoder = encoder = CachedEncoder(family, model, device)
