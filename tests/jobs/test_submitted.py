@@ -35,7 +35,7 @@ def dashboard():
         finally:
             started = head.children(recursive=True)
             head.terminate()
-            for survivor in survivors([head, *started], seconds=20):
+            for survivor in survivors([head, *started], seconds=5):
                 survivor.kill()
 
 

@@ -125,10 +125,13 @@ def test_a_killed_run_resumes_and_takes_in_changes(tmp_path, transformers_engine
         assert job.poll() is None and time.monotonic() < deadline
         time.sleep(0.05)
     children = job.children(recursive=True)
+    agents = [c for c in children if c.name().startswith(("ray::Dashboard", "ray::RuntimeEnv"))]
     job.kill()
     job.wait()
     saved = {row["id"] for row in rows(out)}
     assert 0 < len(saved) < 150
+    for agent in survivors(agents, 0):  # Ray's agents take a minute to notice; its workers do not.
+        agent.kill()
     assert survivors(children, seconds=90) == []
 
     changed, removed = sorted(saved)[:2]
