@@ -5,6 +5,9 @@ to: de
 synthesize:
   corpora: miniature-train
   replicas: 2
+train:
+  updates: 500 # half of the default, to finish in ten minutes on two cores
+  candidates: 2
 sweep:
   corpora: miniature-test
   replicas: 2
