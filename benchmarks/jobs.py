@@ -41,7 +41,7 @@ def measure(name: str, *command: object) -> None:
 @click.argument("counts", nargs=-1, type=int)
 @click.option("--stock-batch-size", type=int, help="Also run the stock script, at this size.")
 def main(counts: tuple[int, ...], stock_batch_size: int | None) -> None:
-    for count in counts or (500, 5000):
+    for count in counts or (600, 6000):
         with fresh_corpus(count) as manifest:
             job = "../jobs/synthesize.py", manifest, "--model", "miniature", "--to", "de"
             measure(f"earvox, {count} utterances", *job, "--out", manifest.with_name("out"))

@@ -48,7 +48,7 @@ def load_stock(checkpoint: Checkpoint, engine: str, device: str) -> Any:
         return StockVllm(checkpoint, device)
     translator, seconds = stock_synthesis.StockTransformers(checkpoint, device), {}
     with fresh_corpus(64) as manifest:
-        for translator.batch_size in (16, 16, 32, 64, 128):
+        for translator.batch_size in (8, 8, 16, 32, 64):  # The first warms up.
             started = time.perf_counter()
             stock(translator, *CASES[0], manifest)
             seconds[translator.batch_size] = time.perf_counter() - started
