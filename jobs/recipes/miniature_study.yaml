@@ -1,4 +1,4 @@
-# The paper's comparisons on the miniature, as docs/findings.md reports them. Beside a copy of this:
+# The paper's comparisons on the miniature. Beside a copy of this:
 #
 #     earvox miniature train --count 400 --seed 1
 #     earvox miniature test --count 64 --seed 2
