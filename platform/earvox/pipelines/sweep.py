@@ -120,7 +120,7 @@ class Sweep:
 
 
 def _write_calibration(folder: RunFolder) -> dict[str, Any]:
-    rows = [row for ledger in folder.ledgers() for row in ledger.notes.get("calibration", ())]
+    rows = folder.notes("calibration")
     rows.sort(key=lambda row: row["id"])
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, traces.CALIBRATION), sink)

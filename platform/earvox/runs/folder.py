@@ -72,6 +72,9 @@ class RunFolder:
     def ledgers(self) -> Iterator[Ledger]:
         return map(read_ledger, self.shards())
 
+    def notes(self, kind: str) -> list[dict[str, Any]]:
+        return [entry for ledger in self.ledgers() for entry in ledger.notes.get(kind, ())]
+
     def add(self, shard: Shard, part: str = TRACES) -> None:
         name = f"{len(self.shards(part)):05d}-{uuid.uuid4().hex[:8]}.parquet"
         shard.write(self.path(part, name))
@@ -111,8 +114,7 @@ class RunFolder:
         self, kind: str, extra: Iterable[Mapping[str, Any]] = ()
     ) -> list[dict[str, Any]]:
         """Gather all shards' notes of one kind into `kind`.jsonl."""
-        entries = [dict(entry) for entry in extra]
-        entries += [entry for ledger in self.ledgers() for entry in ledger.notes.get(kind, ())]
+        entries = [*map(dict, extra), *self.notes(kind)]
         entries.sort(key=lambda entry: (entry["id"], entry.get("target_language") or ""))
         lines = "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries)
         storage.write(self.path(f"{kind}.jsonl"), lines.encode(errors="backslashreplace"))

@@ -68,7 +68,9 @@ def load(uri: str, out: str | None = None) -> Recipe:
     synthesis = _job(
         SynthesisSettings, "synthesize", parts["synthesize"], home, shared | {"out": chains}
     )
-    tests = {name: document.section(f"sweep.{name}", v) for name, v in _named(parts).items()}
+    tests = {
+        name: document.section(f"sweep.{name}", v) for name, v in _named(parts["sweep"]).items()
+    }
     sweeps = {
         name: _job(SweepSettings, f"sweep.{name}", own, home, shared | {"out": out}, SET_FOR_SWEEPS)
         for name, own in tests.items()
@@ -78,9 +80,8 @@ def load(uri: str, out: str | None = None) -> Recipe:
     return Recipe(out, synthesis, _trainings(parts["train"], synthesis, out), sweeps, report)
 
 
-def _named(parts: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+def _named(sweep: dict[str, Any]) -> dict[str, Any]:
     """`sweep` holds one test set's keys, or several test sets by name."""
-    sweep = parts["sweep"]
     if not sweep or not all(isinstance(value, dict) for value in sweep.values()):
         return {"test" if "corpora" in sweep else WITHHELD: {"corpora": [], **sweep}}
     if odd := [name for name in sweep if not re.fullmatch(r"\w[\w.]{0,63}", name)]:

@@ -65,11 +65,6 @@ class Features:
             if not present.issuperset(map(self.folder.path, read_rows(shard)["file"].to_pylist())):
                 storage.delete(shard)
 
-    def rejections(self) -> list[dict[str, str]]:
-        return [
-            note for ledger in self.folder.ledgers() for note in ledger.notes.get("rejected", ())
-        ]
-
     def _encode(
         self, cluster: Cluster, inventory: Inventory, done: set[str], longest: float
     ) -> None:

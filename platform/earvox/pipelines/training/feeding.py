@@ -76,7 +76,8 @@ def stream(feed: Any, updates: range, rank: int) -> Iterator[list[list[Example]]
     """One worker's passes for each of these updates, in order. `feed` is Ray's reference to one."""
     import ray
 
-    order, sizes = ray.get(feed).order, ray.get(feed).table["bytes"].to_numpy()
+    whole = ray.get(feed)
+    order, sizes = whole.order, whole.table["bytes"].to_numpy()
     update_bytes = sizes.mean() * order.batch_size / order.workers
     step = max(1, int(TASK_BYTES / update_bytes))
     data = stages.ray_data(ray, queued_bytes=int(4 * TASKS * step * update_bytes))

@@ -55,7 +55,7 @@ class _Training:
             folder,
             cluster,
         )
-        self._earlier = resume.earlier_training(folder)
+        earlier = resume.earlier_training(folder)
         chains, steps = source.count()
         if not chains:
             self._refuse([])
@@ -78,7 +78,7 @@ class _Training:
             "counts": {},
             "timings": Counter(),
         }
-        if earlier := self._earlier:
+        if earlier:
             resume.check_same(folder, earlier, self._record)
             if earlier["attempt"] == attempt:
                 self._record |= earlier | {"timings": Counter(earlier["timings"])}
@@ -160,7 +160,10 @@ class _Training:
             plan.block_seconds,
             {audio_identity(utterance.audio) for utterance in source.withheld_utterances()},
         )
-        rejected = [*map(asdict, source.inventory.rejections + left_out), *features.rejections()]
+        rejected = [
+            *map(asdict, source.inventory.rejections + left_out),
+            *features.folder.notes("rejected"),
+        ]
         if not table.num_rows:
             self._refuse(rejected)
         self._check_same_examples(table, rejected)

@@ -29,25 +29,31 @@ class Source:
         self.model = checkpoint.find(made["model"], record["model_revision"])
         if self.model.revision != record["model_revision"]:
             raise UserError(f"{made['model']} has changed since it made {uri}; synthesize again")
-        ids = {name for table in folder.tables() for name in table["id"].to_pylist()}
         wanted = pc.field("target_language").isin(self.languages) & (
             pc.field("margin") == self.margin
         )
-        self._table = pa.concat_tables(table.filter(wanted) for table in folder.tables()).sort_by(
+        ids, parts = set[str](), []
+        for table in folder.tables():
+            ids.update(table["id"].to_pylist())
+            parts.append(table.filter(wanted))
+        self._table = pa.concat_tables(parts).sort_by(
             [("id", "ascending"), ("target_language", "ascending")]
         )
-        marks = {name: mark for ledger in folder.ledgers() for name, mark in ledger.inputs.items()}
+        self._marks = {
+            name: mark for ledger in folder.ledgers() for name, mark in ledger.inputs.items()
+        }
         withheld = split.withheld(ids)  # of all rows, so that every language and margin agrees
         self._withheld = set(withheld)
-        self._marks = marks
-        self.inventory = self._unchanged(marks)
+        self.inventory = self._unchanged()
         usable = [name for name in withheld if name in self.inventory.fingerprints]
         self.selected = list(self._chains(usable[: split.MAX_SELECTED]))
 
-    def _unchanged(self, marks: dict[str, str]) -> Inventory:
+    def _unchanged(self) -> Inventory:
         """The utterances whose audio is still what their chains were made from."""
         inventory = take_inventory(self._utterances(), "")
-        changed = {name for name, mark in inventory.fingerprints.items() if marks[name] != mark}
+        changed = {
+            name for name, mark in inventory.fingerprints.items() if self._marks[name] != mark
+        }
         reason = "the recording has changed since its chain was made; run earvox synthesize again"
         kept = inventory.without(changed)
         return replace(
