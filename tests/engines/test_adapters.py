@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 
@@ -40,8 +41,8 @@ def assert_like_stock(engine, prompt, stock_logits):
 
 
 @pytest.mark.parametrize("name", ["transformers", "vllm"])
-def test_omni_adapters_and_the_base_share_a_batch_and_equal_stock_peft(tmp_path, name):
-    require(name)
+def test_omni_adapters_and_the_base_share_a_batch_and_equal_stock_peft(tmp_path, name, request):
+    other = request.getfixturevalue(f"{name}_engine")
     checkpoint = find("miniature")
     family = checkpoint.family()
     models = {str(tmp_path / str(n)): miniature_adapter(tmp_path / str(n), seed=n) for n in (1, 2)}
@@ -65,6 +66,10 @@ def test_omni_adapters_and_the_base_share_a_batch_and_equal_stock_peft(tmp_path,
         return logits
 
     assert_like_stock(engine, prompt, {uri: stock(model) for uri, model in models.items()})
+    del engine
+    gc.unfreeze()
+    gc.collect()
+    assert other.propose([ProposalRequest(prompt, 1)]), "a dropped engine leaves the others working"
 
 
 @pytest.mark.parametrize("name", ["transformers", "vllm"])

@@ -63,4 +63,8 @@ def start(checkpoint: Checkpoint, family: Family, device: str, **overrides: Any)
     if device == "cpu":
         # Only whole cache blocks are shared, and the CPU's default is 128 tokens.
         settings |= {"enforce_eager": True, "block_size": 32, "max_num_seqs": 512}
-    return LLM(**settings | overrides)
+    llm = LLM(**settings | overrides)
+    # Once collected, an engine would tear down the process groups that the others here share.
+    if os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] == "0":
+        llm.llm_engine.engine_core._finalizer.detach()
+    return llm
