@@ -15,6 +15,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EARVOX = [str(Path(sys.executable).with_name("earvox"))]
+QUIET_CHROMIUM = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+QUIET_CHROMIUM += ["--disable-component-update", "--disable-background-networking"]
 
 
 def require(module):
@@ -103,8 +105,8 @@ def translator_on(engine, model="miniature", **options):
     return translator
 
 
-def whole(translator, samples, to, **options):
-    session = translator.session(to, **options)
+def whole(translator, samples, to, vad=False, **options):
+    session = translator.session(to, vad=vad, **options)
     return session.push(samples) + session.finish()
 
 

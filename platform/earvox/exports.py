@@ -12,7 +12,7 @@ from typing import Any
 
 from earvox import storage, traces
 from earvox.errors import UserError
-from earvox.metrics import latency, quality, sweep
+from earvox.metrics import latency, longform, quality, sweep
 from earvox.metrics.series import case_of
 from earvox.records import OperatingPoint, Rollout
 from earvox.runs.folder import RunFolder
@@ -104,7 +104,10 @@ def _write(rollouts: Sequence[Rollout], tool: str, out: str, elapsed: str) -> Ex
     name = storage.join(_safe(language), _name(point))
     # The tools read local files only, so an export to S3 gets commands for a copy of it.
     local = name if out.startswith(storage.S3) else storage.join(out, name)
-    files, commands = FORMATS[tool](instances, language, local)
+    if any(map(longform.has_sentences, ordered)):
+        files, commands = _talks(ordered, instances, tool, local)
+    else:
+        files, commands = FORMATS[tool](instances, language, local)
     for file, lines in files.items():
         _write_lines(storage.join(out, name, file), lines)
     empty = sum(not line["delays"] for line in instances)
@@ -151,6 +154,27 @@ def _omnisteval(instances: Sequence[Instance], language: str, folder: str) -> La
         f" --output_folder {scores}"
     )
     return files, [command] if instances else []
+
+
+def _talks(
+    rollouts: Sequence[Rollout], instances: Sequence[Instance], tool: str, folder: str
+) -> Layout:
+    if tool != "omnisteval" or not all(map(longform.has_sentences, rollouts)):
+        raise UserError("talks export only for omnisteval, and not together with utterances")
+    language = rollouts[0].target_language
+    segments = [
+        {"wav": f"talk{index}.wav", "offset": offset, "duration": duration}
+        for index, rollout in enumerate(rollouts)
+        for offset, duration in rollout.utterance.segments
+    ]
+    named = [line | {"source": [f"talk{line['index']}.wav"]} for line in instances]
+    files, (short,) = _omnisteval(named, language, folder)
+    files["references.txt"] = (line["reference"] for line in instances)
+    files["segments.json"] = [json.dumps(segments)]
+    segmentation = shlex.quote(storage.join(folder, "segments.json"))
+    moses = f" --lang {language}" if latency.unit_name(language) == "word" else ""
+    command = short.replace("shortform", f"longform --speech_segmentation {segmentation}{moses}", 1)
+    return files, [command]
 
 
 FORMATS: dict[str, Callable[[Sequence[Instance], str, str], Layout]] = {

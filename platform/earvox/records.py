@@ -22,6 +22,8 @@ class Utterance:
     language: str | None = None  # None when the corpus does not say
     transcript: str | None = None
     references: Mapping[str, str] = field(default_factory=dict)  # language to translation
+    # A talk's sentences, as offset and duration. Each of its texts then has a line for each.
+    segments: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,10 @@ class Step:
 
     end_seconds: float
     text: str
+    # Known to a live stream, and not stored: when the new block's speech began and ended, and
+    # whether the translation of all audio so far is finished here.
+    speech: tuple[float, float] | None = field(default=None, compare=False, repr=False)
+    final: bool = field(default=False, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,3 +92,4 @@ class Rollout(Trace):
     compute_seconds: tuple[float, ...]  # one for each step
     speech_start_seconds: float = 0.0
     offline_text: str | None = None  # the base model's, made where the corpus has no reference
+    vad: bool = False

@@ -26,6 +26,7 @@ _TRACE = {
     "audio": _AUDIO,
     "transcript": pa.string(),
     "references": pa.map_(pa.string(), pa.string()),
+    "segments": pa.list_(pa.struct({"offset": pa.float64(), "duration": pa.float64()})),
 }
 CHAINS = pa.schema(_TRACE | {"margin": pa.float64()})
 _POINT = {
@@ -38,6 +39,7 @@ _MEASURED = {
     "compute_seconds": pa.list_(pa.float64()),
     "speech_start_seconds": pa.float64(),
     "offline_text": pa.string(),
+    "vad": pa.bool_(),
 }
 ROLLOUTS = pa.schema(_TRACE | _POINT | _MEASURED)
 # One row for each teacher-forced position of a chain.
@@ -78,6 +80,7 @@ def rollouts(table: pa.Table) -> Iterator[Rollout]:
             tuple(row["compute_seconds"]),
             row["speech_start_seconds"],
             row["offline_text"],
+            row["vad"],
         )
 
 
@@ -101,10 +104,13 @@ def _row(trace: Trace) -> dict[str, Any]:
         "audio": asdict(utterance.audio),
         "transcript": utterance.transcript,
         "references": list(utterance.references.items()),
+        "segments": utterance.segments,
     }
 
 
 def _trace_fields(row: Mapping[str, Any]) -> tuple[Utterance, str, tuple[Step, ...]]:
     audio, references = AudioSource(**row["audio"]), dict(row["references"])
-    utterance = Utterance(row["id"], audio, row["source_language"], row["transcript"], references)
+    segments = tuple((one["offset"], one["duration"]) for one in row["segments"])
+    texts = row["source_language"], row["transcript"], references
+    utterance = Utterance(row["id"], audio, *texts, segments)
     return utterance, row["target_language"], tuple(Step(**step) for step in row["steps"])

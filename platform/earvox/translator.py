@@ -8,12 +8,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import soxr
 from numpy.typing import ArrayLike
 
 from earvox.audio import RATE
 from earvox.decoding.batching import decide
-from earvox.decoding.boundaries import Cutter
+from earvox.decoding.hearing import Ear, as_samples
 from earvox.decoding.session import Session, Setup
 from earvox.engine import Engine
 from earvox.engines import (
@@ -25,10 +24,8 @@ from earvox.engines import (
     local_gpu_bytes,
 )
 from earvox.errors import UserError
-from earvox.languages import language_code, target_code
 from earvox.models import checkpoint, defaults
 from earvox.models.adapter import find_adapter
-from earvox.prompts import Pair
 from earvox.records import Step
 
 log = logging.getLogger(__name__)
@@ -87,21 +84,21 @@ class Translator:
         value: float | None = None,
         block_seconds: float | None = None,
         rate: int = RATE,
+        vad: bool = True,
     ) -> "Stream":
         """Open a stream of `source` speech, sampled at `rate`, to be translated into `to`."""
-        pair = Pair(language_code(source), target_code(to))
-        if refusal := self.checkpoint.abilities.refusal(pair):
-            raise UserError(f"--to {pair.target} with {self.checkpoint.name}: {refusal}")
+        seconds = defaults.block_length(self._adapters, block_seconds)
+        decoding = defaults.Decoding(self.checkpoint, self._adapters, seconds)
         adapter = next(iter(self._adapters), None)
         point = defaults.operating_point(self.checkpoint, adapter, protocol, policy, value)
-        seconds = defaults.block_length(self._adapters, block_seconds)
+        setup = decoding.setup(decoding.pair(source, to), point, vad)
         with self._lock:
-            return Stream(self, defaults.setup(pair, point, self._adapters, seconds), rate)
+            return Stream(self, setup, rate)
 
     def push(self, packets: Mapping["Stream", ArrayLike | None]) -> dict["Stream", list[Step]]:
         """Advance several streams in one batch. None in place of samples flushes that stream."""
         # All are checked before any is taken, so that one bad packet costs the others nothing.
-        checked = {s: None if p is None else _samples(p) for s, p in packets.items()}
+        checked = {s: None if p is None else as_samples(p) for s, p in packets.items()}
         if any(stream._finished for stream in checked):
             raise UserError(
                 "this session has finished; open a new one, or use flush() between sentences"
@@ -121,9 +118,8 @@ class Stream:
 
     def __init__(self, translator: Translator, setup: Setup, rate: int) -> None:
         self._translator, self.setup = translator, setup
+        self._ear = Ear(setup, rate)
         self._session = Session(translator.engine.prompter, setup)
-        self._cutter = Cutter(setup.block_seconds)
-        self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1)
         self._undelivered: list[Step] = []
         self._texts: list[str] = []
         self._finished = False
@@ -134,7 +130,7 @@ class Stream:
         return "".join(self._texts)
 
     def push(self, samples: ArrayLike) -> list[Step]:
-        """Add mono audio, floats or 16-bit integers. Returns a step for each block completed."""
+        """Add mono audio, floats or 16-bit integers. Returns a step for each boundary met."""
         return self._translator.push({self: samples})[self]
 
     def flush(self) -> list[Step]:
@@ -148,14 +144,7 @@ class Stream:
         return steps
 
     def _hear(self, packet: np.ndarray | None) -> None:
-        samples = np.zeros(0, np.float32) if packet is None else packet
-        if self._resampler:
-            samples = self._resampler.resample_chunk(samples, last=packet is None)
-        self._session.pending.extend(self._cutter.push(samples))
-        if packet is None:
-            self._session.pending.append(self._cutter.flush())
-            if self._resampler:
-                self._resampler.clear()
+        self._session.pending += self._ear.flush() if packet is None else self._ear.push(packet)
 
     def _add(self, step: Step) -> None:
         self._undelivered.append(step)
@@ -165,16 +154,3 @@ class Stream:
     def _take(self) -> list[Step]:
         steps, self._undelivered = self._undelivered, []
         return steps
-
-
-def _samples(packet: ArrayLike) -> np.ndarray:
-    samples = np.asarray(packet)
-    if samples.dtype == np.int16:
-        samples = samples / np.float32(32768)
-    if samples.ndim != 1 or samples.dtype.kind != "f":
-        raise UserError(
-            f"audio must be one channel of floats or int16, not {samples.dtype} {samples.shape}"
-        )
-    if not np.isfinite(samples).all():
-        raise UserError("the audio holds samples that are not finite numbers")
-    return samples.astype(np.float32, copy=False)

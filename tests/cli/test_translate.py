@@ -27,7 +27,7 @@ def test_a_pipe_gets_text_before_it_ends(transformers_engine):
         lines += process.communicate(data[5 * 64_000 :], timeout=120)[0].splitlines()
     assert process.returncode == 0
     steps = [Step(**json.loads(line)) for line in lines]
-    assert steps == whole(translator_on(transformers_engine), speech.samples, "zh")
+    assert steps == whole(translator_on(transformers_engine), speech.samples, "zh", vad=True)
     assert steps[1].text
 
 
@@ -51,29 +51,35 @@ def test_mistakes_get_one_line(tmp_path, capsys, file, options, cause):
     )
 
 
-def written(form):
+def written(form, long="Wort " * 20 + "ende. Und noch ein Satz.", language="de"):
     steps = [
         Step(2, ""),
-        Step(4, "a <i>b</i> --> c"),
-        Step(6, " " + "Wort " * 11 + "ende"),
-        Step(6, " ja"),
+        Step(4, "", (3, 4)),
+        Step(5.5, "a <i>b</i> --> c", (4, 5), final=True),
+        Step(40, ""),
+        Step(42, "", (41, 42)),
+        Step(50, f" {long}", (42, 49), final=True),
     ]
-    write_steps(steps, form, "de", out := io.StringIO())
+    write_steps(steps, form, language, out := io.StringIO())
     return out.getvalue()
 
 
 def test_text_is_the_joined_steps():
-    assert written("text") == "a <i>b</i> --> c " + "Wort " * 11 + "ende ja\n"
+    assert written("text", "ja") == "a <i>b</i> --> c ja\n"
 
 
-def test_subtitles_are_timed_wrapped_and_free_of_markup():
-    cues = list(srt.parse(written("srt")))
-    assert [(c.start.total_seconds(), c.end.total_seconds()) for c in cues] == [
-        (2, 4),
-        (4, 6),
-        (6, 7),
-    ]
-    assert "<" not in cues[0].content and max(map(len, cues[1].content.splitlines())) <= 42
+def test_subtitles_follow_the_speech_and_are_readable_and_free_of_markup():
+    first, *rest = srt.parse(written("srt"))
+    times = [t.total_seconds() for t in (first.start, first.end, rest[0].start, rest[-1].end)]
+    assert times == [3, 5, 41, 49] and "<" not in first.content
+    assert [len(cue.content.splitlines()) for cue in rest] == [2, 1, 1]
+    assert all(30 < len(line) <= 42 for cue in rest[:2] for line in cue.content.splitlines())
+    assert rest[-1].content == "Und noch ein Satz."
     assert written("vtt").startswith(
-        "WEBVTT\n\n00:00:02.000 --> 00:00:04.000\na &lt;i&gt;b&lt;/i&gt; --&gt; c\n\n"
+        "WEBVTT\n\n00:00:03.000 --> 00:00:05.000\na &lt;i&gt;b&lt;/i&gt; --&gt; c\n\n"
     )
+
+
+def test_subtitles_without_spaces_have_short_lines():
+    _, *cues = srt.parse(written("srt", "好" * 49 + "。", "zh"))
+    assert [len(line) for cue in cues for line in cue.content.splitlines()] == [17, 17, 16]

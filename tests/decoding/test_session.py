@@ -137,7 +137,7 @@ def test_equal_histories_share_a_draft_and_get_their_own_steps():
 def test_each_sample_is_used_once(length, packet):
     samples, cutter = np.arange(1, length + 1, dtype=np.float32), Cutter(2.0)
     found = [b for at in range(0, length, packet) for b in cutter.push(samples[at : at + packet])]
-    found.append(cutter.flush())
+    found += cutter.flush()
     heard = np.concatenate([b.block.samples for b in found])
     assert np.array_equal(heard[:length], samples) and not heard[length:].any()
     assert [b.end_samples for b in found] == [*range(32_000, length + 1, 32_000), length]

@@ -52,7 +52,7 @@ assert session.text == speech.sentence.text("fr") and "ray" not in sys.modules, 
 
 @both_protocols
 def test_packet_sizes_change_nothing(translator, speech, protocol):
-    expected = whole(translator, speech.samples, "de", protocol=protocol)
+    expected = whole(translator, speech.samples, "de", protocol=protocol, vad=True)
     assert sum(bool(step.text) for step in expected) > 1
     for size in (777, 32_000, 50_001):
         session = translator.session("de", protocol=protocol)
@@ -83,7 +83,8 @@ def test_interleaved_streams_equal_their_runs_alone(translator):
         for stream, new in translator.push(packets).items():
             steps[stream] += new
     alone = [
-        whole(translator, clip, to) for clip, to in zip(clips, ["de", "zh", "fr"], strict=True)
+        whole(translator, clip, to, vad=True)
+        for clip, to in zip(clips, ["de", "zh", "fr"], strict=True)
     ]
     assert list(steps.values()) == alone
 
@@ -224,4 +225,4 @@ def test_quiet_speech_is_translated_like_any_other(whisper_transformers):
     recording = audio.load(next(read_corpora([samples.MANIFEST])).audio)
     translator = translator_on(whisper_transformers, "openai/whisper-tiny")
     quiet = recording * 10 ** (-35 / 20) / np.abs(recording).max()
-    assert "Berlin" in text(whole(translator, quiet, "de", policy="offline"))
+    assert "Berlin" in text(whole(translator, quiet, "de", policy="offline", vad=True))

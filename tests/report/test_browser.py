@@ -5,10 +5,9 @@ from playwright.sync_api import sync_playwright
 
 from earvox.report import write_report
 from metrics.sweeps import add_calibration, curve, rollout, write_sweep
+from support import QUIET_CHROMIUM
 
 MARKUP = "</td><script>document.title='ran'</script><img src=x>"
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture
@@ -16,7 +15,7 @@ def page():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
         yield browser.new_page(viewport={"width": 380, "height": 800})
         browser.close()
 

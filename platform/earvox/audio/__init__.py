@@ -1,6 +1,6 @@
 """Any common audio file as float32 samples, mono, at 16 kHz."""
 
-from earvox.audio.decoding import RATE, stream
-from earvox.audio.loading import load
+from earvox.audio.decoding import MAX_SECONDS, RATE, stream
+from earvox.audio.loading import Streamed, load, load_or_stream
 
-__all__ = ["RATE", "load", "stream"]
+__all__ = ["MAX_SECONDS", "RATE", "Streamed", "load", "load_or_stream", "stream"]

@@ -15,6 +15,7 @@ from earvox.errors import BadRecord
 
 RATE = 16_000
 MIN_RATE, MAX_RATE = 1_000, 768_000
+MAX_SECONDS = 12 * 3600.0  # of a talk in a sweep or an upload
 
 # Timestamps count samples exactly in these; WebM's, for one, are rounded to milliseconds.
 EXACT_CONTAINERS = frozenset({"wav", "w64", "aiff", "nistsphere", "flac", "mp3", "ogg", "mov"})
@@ -35,7 +36,7 @@ def decode(
     try:
         with open_container(file) as container:
             chunks = _from_second(container, second, channel)
-            for chunk in _drop(_resample(chunks), start - second * RATE):
+            for chunk in drop(_resample(chunks), start - second * RATE):
                 if not np.isfinite(chunk).all():
                     raise BadRecord("the audio holds samples that are not finite numbers")
                 yield chunk
@@ -135,7 +136,7 @@ def _resample(chunks: Iterable[tuple[int, np.ndarray]]) -> Iterator[np.ndarray]:
             yield from (chunk[:, 0] for chunk in _convert(itertools.starmap(_frame, run), RATE))
 
 
-def _drop(chunks: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
+def drop(chunks: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
     for chunk in chunks:
         if count < len(chunk):
             yield chunk[count:]

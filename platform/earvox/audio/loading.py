@@ -1,41 +1,77 @@
-"""One recording, or one segment of it, as an array."""
+"""One recording, or one segment of it, as an array or as chunks."""
 
 import errno
 import io
-import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
 
 from earvox import storage
 from earvox.audio import embedded
-from earvox.audio.decoding import RATE, decode
+from earvox.audio.decoding import RATE, decode, drop
 from earvox.errors import BadRecord
 from earvox.records import AudioSource
 
 # Any other failure may be the whole store's, and must not pass for a bad recording.
 ABOUT_ONE_FILE = frozenset({errno.ENOENT, errno.EACCES, errno.EPERM, errno.EINVAL})
+HELD_SECONDS = 45
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """A recording that is too long to hold. It has been decoded once, so it is known to be good."""
+
+    source: AudioSource
+    head: np.ndarray  # its first samples
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def rest(self) -> Iterator[np.ndarray]:
+        return drop(_chunks(self.source, None), len(self.head))
 
 
 def load(source: AudioSource, max_seconds: float | None = None) -> np.ndarray:
     """The samples of `source`. Raises BadRecord, with the reason, if it cannot be used."""
-    start = round(source.offset_seconds * RATE)
+    return np.concatenate(list(_chunks(source, max_seconds)))
+
+
+def load_or_stream(source: AudioSource, max_seconds: float | None = None) -> np.ndarray | Streamed:
+    kept, count = [], 0
+    for chunk in _chunks(source, max_seconds):
+        if count <= HELD_SECONDS * RATE:
+            kept.append(chunk)
+        count += len(chunk)
+    head = np.concatenate(kept)
+    return Streamed(source, head, count) if count > HELD_SECONDS * RATE else head
+
+
+def _chunks(source: AudioSource, max_seconds: float | None) -> Iterator[np.ndarray]:
+    start, count = round(source.offset_seconds * RATE), 0
     wanted = None if source.duration_seconds is None else round(source.duration_seconds * RATE)
     try:
         with _open(source) as file, closing(decode(_filled(file), start, source.channel)) as chunks:
-            samples = _gather(chunks, wanted, math.inf if max_seconds is None else max_seconds)
+            for chunk in chunks:
+                kept = chunk if wanted is None else chunk[: wanted - count]
+                count += len(kept)
+                if max_seconds and count / RATE > max_seconds:
+                    raise BadRecord(f"too long: over {max_seconds:g} s")
+                yield kept
+                if count == wanted:
+                    break
     except OSError as error:
         if error.errno not in ABOUT_ONE_FILE or source.uri.startswith(storage.S3):
             raise
         raise BadRecord(f"unreadable file: {source.uri}: {os.strerror(error.errno)}") from error
-    if len(samples):
-        return samples
-    if start and wanted != 0:
+    if not count and start and wanted != 0:
         raise BadRecord(f"the offset, {source.offset_seconds:g} s, is past the end of the audio")
-    raise BadRecord("empty audio: no samples")
+    if not count:
+        raise BadRecord("empty audio: no samples")
 
 
 def _open(source: AudioSource) -> BinaryIO:
@@ -54,15 +90,3 @@ def _filled(file: BinaryIO) -> BinaryIO:
         raise BadRecord("empty file: zero bytes")
     file.seek(0)
     return file
-
-
-def _gather(chunks: Iterable[np.ndarray], wanted: int | None, max_seconds: float) -> np.ndarray:
-    kept, count = [np.empty(0, np.float32)], 0
-    for chunk in chunks:
-        kept.append(chunk if wanted is None else chunk[: wanted - count])
-        count += len(kept[-1])
-        if count / RATE > max_seconds:
-            raise BadRecord(f"too long: over {max_seconds:g} s")
-        if count == wanted:
-            break
-    return np.concatenate(kept)

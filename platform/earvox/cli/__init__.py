@@ -13,6 +13,7 @@ from earvox.cli.miniature import miniature
 from earvox.cli.report import report
 from earvox.cli.run import run
 from earvox.cli.score import score
+from earvox.cli.serve import serve
 from earvox.cli.show import show
 from earvox.cli.sweep import sweep
 from earvox.cli.synthesize import synthesize
@@ -34,6 +35,7 @@ for command in (
     run,
     demo,
     translate,
+    serve,
     score,
     report,
     export,

@@ -32,7 +32,7 @@ corpus = group(
     click.option(
         "--max-seconds",
         type=float,
-        help="Reject longer recordings.  [default: 120; 30 for Whisper's chains]",
+        help="Reject longer recordings.  [default: 120, or 30 for Whisper; 12 h in a sweep]",
     ),
 )
 
@@ -60,6 +60,26 @@ model = group(
     ),
     hardware,
     click.option("--block-seconds", type=float, help="The time between boundaries.  [default: 2]"),
+)
+
+decoding = group(
+    click.option(
+        "--protocol",
+        type=click.Choice(["single-turn", "multi-turn"]),
+        help="[default: the adapter's, else single-turn]",
+    ),
+    click.option(
+        "--policy",
+        help="confidence, wait-k, suffix-deletion, local-agreement or offline."
+        "  [default: confidence with an adapter, else local-agreement]",
+    ),
+    click.option("--value", type=float, help="The policy's threshold or count."),
+    click.option(
+        "--vad/--no-vad",
+        default=True,
+        show_default=True,
+        help="End sentences at pauses, and keep silence from the model.",
+    ),
 )
 
 scale = group(

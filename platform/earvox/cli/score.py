@@ -20,6 +20,10 @@ _FIGURES = (
     ("LAAL s", "laal_seconds", ".2f"),
     ("empty", "empty", ","),
 )
+_FOR_TALKS = (
+    ("LongYAAL", "long_yaal_seconds", ".2f"),
+    ("StreamLAAL", "stream_laal_seconds", ".2f"),
+)
 
 
 @click.command()
@@ -66,11 +70,13 @@ def _table(rows: Rows) -> list[str]:
 
     varying = {k: {row[k] for row in rows} for k in ("adapter", "protocol", "policy")}
     varying = {name: values for name, values in varying.items() if len(values) > 1}
-    lines, shown = ["language" + "".join(f"{name:>9}" for name, _, _ in _FIGURES)], ""
+    has_talks = any(row["stream_laal_seconds"] is not None for row in rows)
+    figures = _FIGURES + _FOR_TALKS if has_talks else _FIGURES
+    lines, shown = ["language" + "".join(f" {name:>8}" for name, _, _ in figures)], ""
     for row in rows:
         if (curve := ", ".join(short_name(row[k], all_) for k, all_ in varying.items())) != shown:
             lines.append(f"{(shown := curve)}:")
-        cells = ("-" if row[key] is None else format(row[key], f) for _, key, f in _FIGURES)
+        cells = ("-" if row[key] is None else format(row[key], f) for _, key, f in figures)
         language = ("  " if varying else "") + row["target_language"]
         lines.append(f"{language + _mark(row):<8}" + "".join(f" {cell:>8}" for cell in cells))
     return lines

@@ -42,7 +42,15 @@ _LIST = options.CommaList()
 )
 @click.option("--comet", metavar="MODEL", help=f"A COMET checkpoint.  [default: {DEFAULT_MODEL}]")
 @click.option("--no-comet", is_flag=True, help="Score without COMET.")
-@click.option("--no-vad", is_flag=True, expose_value=False, hidden=True)
+@click.option(
+    "--vad/--no-vad",
+    default=None,
+    help="End sentences at pauses, and keep silence from the model."
+    "  [default: for segmented talks, and recordings over 45 s]",
+)
+@click.option("--endpoint", metavar="URL", help="Decode through `earvox serve`, not a --model.")
+@click.option("--streams", type=int, help="Open at once at the endpoint.  [default: 32]")
+@click.option("--paced", is_flag=True, help="Send the endpoint its audio in real time.")
 @options.scale
 def sweep(corpora: tuple[str, ...], no_comet: bool, **given: Any) -> None:
     """Measure quality against latency, for every adapter, language, policy and value."""
@@ -51,12 +59,14 @@ def sweep(corpora: tuple[str, ...], no_comet: bool, **given: Any) -> None:
     options.require(given, to="de", out="runs/sweep")
     if no_comet and given["comet"]:
         raise UserError("give either --comet or --no-comet")
-    from earvox.pipelines import sweep as job
+    from earvox.pipelines import endpoint_sweep
+    from earvox.pipelines import sweep as local
     from earvox.pipelines.cluster import Cluster
 
     given |= {"comet": ""} if no_comet else {}
+    settings = local.SweepSettings.parse(corpora=corpora, **given)
     with Cluster() as cluster:
-        record, result = job.run(job.SweepSettings.parse(corpora=corpora, **given), cluster)
+        record, result = (endpoint_sweep.run if settings.endpoint else local.run)(settings, cluster)
     print_scores(result)
     if rejected := record["counts"]["rejected"]:
         click.echo(f"{rejected:,} inputs were left out; see rejected.jsonl beside the report.")

@@ -19,17 +19,7 @@ if TYPE_CHECKING:
 @click.option("--to", help="The language to translate into.")
 @options.model
 @click.option("--adapter", metavar="DIR", help="A LoRA adapter. It knows its base and protocol.")
-@click.option(
-    "--protocol",
-    type=click.Choice(["single-turn", "multi-turn"]),
-    help="[default: the adapter's, else single-turn]",
-)
-@click.option(
-    "--policy",
-    help="confidence, wait-k, suffix-deletion, local-agreement or offline."
-    "  [default: confidence with an adapter, else local-agreement]",
-)
-@click.option("--value", type=float, help="The policy's threshold or count.")
+@options.decoding
 @click.option(
     "--format",
     "form",
@@ -37,7 +27,6 @@ if TYPE_CHECKING:
     default="text",
     show_default=True,
 )
-@click.option("--no-vad", is_flag=True, expose_value=False, hidden=True)
 def translate(file: str, form: str, **given: Any) -> None:
     """Translate a recording or a pipe as it arrives, printing text once it is final.
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from earvox import storage
-from earvox.corpora import commonvoice, fleurs, lhotse, librispeech, manifests, parquet
+from earvox.corpora import commonvoice, fleurs, lhotse, librispeech, manifests, parquet, talks
 from earvox.corpora.corpus import NO_SPLIT, SPLIT_NAME, Corpus, Reader, Record, merged
 from earvox.corpora.textfiles import Table
 from earvox.errors import UserError
@@ -34,15 +34,19 @@ def open_file(uri: str) -> Corpus:
         return parquet.open_shard(uri)
     if suffix in JSON_SUFFIXES:
         keys = manifests.json_keys(uri)
+        if suffix == ".json" and keys >= talks.KEYS and keys.isdisjoint(manifests.AUDIO):
+            return talks.open_segmentation(uri)
         is_lhotse = keys.isdisjoint(manifests.AUDIO) and not keys.isdisjoint(lhotse.KEYS)
         return (lhotse.open_manifest if is_lhotse else manifests.open_json)(uri, keys)
     if suffix in TABLE_SUFFIXES:
         return _open_table(uri)
+    if suffix in (".yaml", ".yml"):
+        return talks.open_segmentation(uri)
     if suffix == ".scp":
         raise _kaldi(uri)
     raise UserError(
-        f"{uri} is in no known format; give audio, a folder, Parquet, or a manifest "
-        "(.jsonl, .json, .csv or .tsv)"
+        f"{uri} is in no known format; give audio, a folder, Parquet, a manifest "
+        "(.jsonl, .json, .csv or .tsv) or a segmentation (.yaml)"
     )
 
 

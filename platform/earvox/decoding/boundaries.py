@@ -12,6 +12,12 @@ class Boundary(NamedTuple):
     end_samples: int  # since the stream began
     final: bool = False
     empty: bool = False  # the block is padding only
+    speech: tuple[int, int] | None = None  # where the block's starts and ends, if it has any
+
+
+def padded(samples: np.ndarray) -> Block:
+    """A copy, of at least one audio token."""
+    return Block(np.pad(samples, (0, max(0, TOKEN_SAMPLES - len(samples)))))
 
 
 class Cutter:
@@ -29,15 +35,17 @@ class Cutter:
             self._held += len(part)
             self._total += len(part)
             if self._held == size:
-                boundaries.append(Boundary(Block(self._buffer.copy()), self._total))
-                self._held = 0
+                boundaries.append(self._take())
         return boundaries
 
-    def flush(self) -> Boundary:
-        """The final boundary, whose block is the remainder, padded to at least one audio token."""
+    def flush(self) -> list[Boundary]:
+        """The final boundary, whose block is the remainder."""
+        return [self._take()._replace(final=True)]
+
+    def _take(self) -> Boundary:
         held, self._held = self._held, 0
-        block = Block(np.pad(self._buffer[:held], (0, max(0, TOKEN_SAMPLES - held))))
-        return Boundary(block, self._total, final=True, empty=not held)
+        speech = (self._total - held, self._total) if held else None
+        return Boundary(padded(self._buffer[:held]), self._total, empty=not held, speech=speech)
 
 
 def boundaries(
@@ -46,7 +54,7 @@ def boundaries(
     """A whole recording's, as a live stream meets them or with the paper's merged short tail."""
     if not merge_tail:
         cutter = Cutter(block_seconds)
-        return [*cutter.push(samples), cutter.flush()]
+        return cutter.push(samples) + cutter.flush()
     blocks = cut(samples, block_seconds)
     ends = np.cumsum([len(block.samples) for block in blocks]).tolist()
     return [Boundary(b, end, end == len(samples)) for b, end in zip(blocks, ends, strict=True)]

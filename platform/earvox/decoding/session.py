@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from earvox.audio import RATE
-from earvox.blocks import BLOCK_SECONDS, SHORT_TAIL
+from earvox.blocks import BLOCK_SECONDS, SHORT_TAIL, Block
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.hypothesis import Hypothesis
 from earvox.engine import Choice, ProposalRequest
@@ -29,6 +30,17 @@ class Setup:
     block_seconds: float = BLOCK_SECONDS
     history_tokens: int = HISTORY_TOKENS
     merge_tail: bool = False
+    segment_seconds: float | None = None  # Voice activity detection is on, and cuts no longer ones.
+
+
+class Memory(NamedTuple):
+    """With the audio of its turns, all that a session needs to go on elsewhere."""
+
+    tokens: tuple[Tokens, ...] = ()  # of each turn in the history
+    drafts: tuple[tuple[str, ...], ...] = ()
+    units: int = 0
+    started: bool = False
+    space_due: bool = False
 
 
 class Session:
@@ -46,6 +58,16 @@ class Session:
         self._drafts: deque[list[str]] = deque(maxlen=self._policy.memory)
         self._units = 0
         self._final = False
+
+    def memory(self) -> Memory:
+        tokens, drafts = tuple(t.tokens for t in self._turns), tuple(map(tuple, self._drafts))
+        return Memory(tokens, drafts, self._units, self._started, self._space_due)
+
+    def recall(self, memory: Memory, blocks: Sequence[Block]) -> None:
+        self._forget()
+        self._turns += (Turn(*turn) for turn in zip(blocks, memory.tokens, strict=True))
+        self._drafts += map(list, memory.drafts)
+        self._units, self._started, self._space_due = memory.units, memory.started, memory.space_due
 
     def request(self) -> ProposalRequest | None:
         """Read: what to ask the model at the next pending boundary, if anything."""
@@ -77,6 +99,8 @@ class Session:
         boundary = self.pending.popleft()
         tokens, units = self._choose(choices) if choices else ((), [])
         text = self._spell(tokens, units)
+        speech = boundary.speech and (boundary.speech[0] / RATE, boundary.speech[1] / RATE)
+        step = Step(boundary.end_samples / RATE, text, speech, self._final)
         if self._final:
             self._forget()
         else:
@@ -84,7 +108,7 @@ class Session:
             self._units += len(units)
             for draft in self._drafts:
                 del draft[: len(units)]
-        return Step(boundary.end_samples / RATE, text)
+        return step
 
     def _choose(self, choices: Sequence[Choice]) -> tuple[Tokens, list[str]]:
         hypothesis = Hypothesis(

@@ -38,6 +38,7 @@ class EarvoxAgent(SpeechToTextAgent):
     def add_args(parser: ArgumentParser) -> None:
         for name, kind in (dict.fromkeys(_LOADING, str) | _SESSION).items():
             parser.add_argument(f"--earvox-{name}", type=kind, help=f"as earvox translate --{name}")
+        parser.add_argument("--earvox-vad", action="store_true", help="for unsegmented audio")
 
     def reset(self) -> None:
         super().reset()

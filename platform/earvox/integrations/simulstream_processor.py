@@ -15,7 +15,7 @@ from earvox.translator import Stream, Translator
 
 CHUNK_SECONDS = 0.1  # Small, so that a block's text is not held up to the end of a later chunk.
 _LOADING = ("model", "adapter", "engine", "device")
-_SESSION = ("to", "source", "protocol", "policy", "value", "block_seconds")
+_SESSION = ("to", "source", "protocol", "policy", "value", "block_seconds", "vad")
 
 
 def _picked(config: SimpleNamespace, names: Sequence[str]) -> dict[str, Any]:

@@ -32,9 +32,14 @@ def laal(delays: Sequence[float], source_seconds: float, reference_length: int) 
     return al(delays, source_seconds, max(len(delays), reference_length))
 
 
-def yaal(delays: Sequence[float], source_seconds: float, reference_length: int) -> float | None:
-    """Yet Another Average Lagging: LAAL of the units written strictly before the source ends."""
-    count = bisect_left(delays, source_seconds)
+def yaal(
+    delays: Sequence[float], source_seconds: float, reference_length: int, end: float | None = None
+) -> float | None:
+    """Yet Another Average Lagging: LAAL of the units written strictly before the source ends.
+
+    For a sentence of a talk, `end` is the talk's.
+    """
+    count = bisect_left(delays, source_seconds if end is None else end)
     pace = source_seconds / max(len(delays), reference_length)
     return _lag(delays, count, pace) if count else None
 
@@ -64,11 +69,11 @@ def atd(
     for delay, chunk in groupby(delays):
         first, count = min(written, len(ends) - 1) + 1, len(list(chunk))
         # Rounded, or 0.9 s would be three pieces and a sliver.
-        if pieces := math.ceil(round((delay - start) / PIECE_SECONDS, 9)):
+        if (pieces := math.ceil(round((delay - start) / PIECE_SECONDS, 9))) > 0:
             ends += [start + PIECE_SECONDS * n for n in range(1, pieces)] + [delay]
         own = ends[first : first + count]
         paired += sum(own) + (count - len(own)) * ends[-1]
-        start, written = delay, written + count
+        start, written = max(start, delay), written + count
     return (sum(shown or delays) - paired) / len(delays)
 
 
@@ -138,6 +143,12 @@ def latencies(
         shown = heard
     else:
         shown = emissions(trace, speech_start_seconds, compute_seconds)
+    return measures(heard, shown, source, length)
+
+
+def measures(
+    heard: Sequence[float], shown: Sequence[float], source: float, length: int
+) -> dict[str, float | None]:
     return {
         "al": al(shown, source, length),
         "laal": laal(shown, source, length),

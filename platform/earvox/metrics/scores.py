@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from earvox import storage
-from earvox.metrics import quality
+from earvox.metrics import longform, quality
 from earvox.metrics.calibration import Calibration
 from earvox.metrics.latency import MEASURES
 from earvox.metrics.quality import Array
@@ -48,6 +48,11 @@ def _row(sweep: Sweep, series: Series) -> Row:
         **{_column(name, "_ca"): _mean(series[f"{name}_ca"]) for name in MEASURES},
         # YAAL skips an empty output anyway.
         **{_column(n, "_nonempty"): _mean(series[n][~empty]) for n in MEASURES if n != "yaal"},
+        **{
+            _column(name, variant): _mean(series[name + variant])
+            for variant in ("", "_ca")
+            for name in longform.MEASURES
+        },
         "real_time_factor": float(series["compute"].sum() / max(series["duration"].sum(), 1e-9)),
         "units_before_speech": _mean(series["before_speech"]),
         "before_speech_share": float(np.mean(series["before_speech"] > 0)),

@@ -1,21 +1,22 @@
 """Each utterance's measures at one operating point, as arrays to average and to resample."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from earvox import traces
-from earvox.metrics import latency, quality
+from earvox.metrics import latency, longform, quality
 from earvox.metrics.quality import Array
 from earvox.records import OperatingPoint, Rollout
 
-_AWARE = tuple(f"{name}_ca" for name in latency.MEASURES)
-_NAMES = (*latency.MEASURES, *_AWARE, "empty", "before_speech", "compute", "duration")
+_PLAIN = (*latency.MEASURES, *longform.MEASURES)
+_AWARE = tuple(f"{name}_ca" for name in _PLAIN)
+_NAMES = (*_PLAIN, *_AWARE, "empty", "before_speech", "compute", "duration", "vad")
 _COLUMNS = {name: column for column, name in enumerate(_NAMES)}
 
 
@@ -87,31 +88,39 @@ def measure(tables: Iterable[pa.Table]) -> list[Series]:
         ordered = table.sort_by([("id", "ascending"), ("target_language", "ascending")])
         for rollout in traces.rollouts(ordered):
             key = rollout.target_language, rollout.point
-            found[key][rollout.utterance.id] = _row(rollout, statistics, shared)
+            for case, texts, measures in _judged(rollout):
+                measures["empty"] = not texts[1].strip()
+                values = np.array([measures.get(name) for name in _NAMES], float)
+                counts = statistics(texts[1], case.reference, rollout.target_language)
+                found[key][case.id] = _Row(shared(case), shared(texts), values, *counts)
     return sorted((_series(*key, rows) for key, rows in found.items()), key=_order)
 
 
-def _row(
-    rollout: Rollout, statistics: Callable[..., tuple[Array, Array]], shared: Callable
-) -> _Row:
-    case, text = shared(case_of(rollout)), rollout.text
-    counts = statistics(text, case.reference, rollout.target_language)
-    texts = shared((rollout.utterance.transcript, text))
-    return _Row(case, texts, _measures(rollout, case.reference), *counts)
-
-
-def _measures(rollout: Rollout, reference: str) -> Array:
-    start = rollout.speech_start_seconds
+def _judged(rollout: Rollout) -> Iterator[tuple[Case, tuple[str | None, str], dict[str, Any]]]:
+    """The case, texts and measures of an utterance, or of each sentence of a talk."""
+    start, computed = rollout.speech_start_seconds, rollout.compute_seconds
     early = "".join(step.text for step in rollout.steps if step.end_seconds <= start)
-    values = [
-        *latency.latencies(rollout, reference, start).values(),
-        *latency.latencies(rollout, reference, start, rollout.compute_seconds).values(),
-        not rollout.text.strip(),
-        len(latency.latency_units(early, rollout.target_language)),
-        sum(rollout.compute_seconds),
-        rollout.duration_seconds,
-    ]
-    return np.array(values, float)
+    common = {
+        "before_speech": len(latency.latency_units(early, rollout.target_language)),
+        "compute": sum(computed),
+        "duration": rollout.duration_seconds,
+        "vad": rollout.vad,
+    }
+    if not longform.has_sentences(rollout):
+        case = case_of(rollout)
+        both = (latency.latencies(rollout, case.reference, start, c) for c in (None, computed))
+        yield case, (rollout.utterance.transcript, rollout.text), common | _named(*both)
+        return
+    spoken = sum(duration for _, duration in rollout.utterance.segments)
+    for one in longform.sentences(rollout):
+        shares = {name: common[name] * one.seconds / spoken for name in ("compute", "duration")}
+        both = (one.latencies(aware=aware) for aware in (False, True))
+        case = Case(one.id, one.reference, False)
+        yield case, (one.transcript, one.text), common | shares | _named(*both)
+
+
+def _named(plain: dict[str, Any], aware: dict[str, Any]) -> dict[str, Any]:
+    return plain | {f"{name}_ca": value for name, value in aware.items()}
 
 
 def _series(language: str, point: OperatingPoint, rows: dict[str, _Row]) -> Series:

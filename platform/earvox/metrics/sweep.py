@@ -53,7 +53,7 @@ class Sweep:
             "tail": "merged" if settings.get("merge_tail") else "live",
             "lead-in": lead_in,
             **(noise if lead_in else {}),
-            "vad": "on" if settings.get("vad") else "off",
+            "vad": {0: "off", 1: "on"}.get(self.series[0]["vad"].mean(), "talks-only"),
         }
         return {k: f"{v:g}" if isinstance(v, float) else str(v) for k, v in found.items()}
 
@@ -67,7 +67,7 @@ class Sweep:
             "unit": unit_name(series.language),
             "reference": series.reference_kind,
             "empty": "source-end",
-            "ca": "listener",
+            "ca": "paced" if self.record.get("settings", {}).get("paced") else "listener",
             **{name: f"[{text}]" for name, text in quality.signatures(series.language).items()},
         }
         if self.comet and series.comet is not None:

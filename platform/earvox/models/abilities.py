@@ -27,6 +27,7 @@ class Abilities:
     batch_size: int  # utterances that suit one call to an engine on a CPU
     protocols: tuple[str, ...]
     habits: Habits
+    trained_seconds: float  # of the longest speech that it has learned from
     pivot: str | None = None  # a language that has to be one side of every pair
 
     def refusal(self, pair: Pair) -> str | None:
@@ -66,9 +67,9 @@ def _omni(read: ReadJson) -> Abilities:
     )
     text = read("config.json").get("thinker_config", {}).get("text_config", {})
     habits = SMALL_OMNI if text.get("hidden_size", SMALL_WIDTH) < SMALL_WIDTH else PAPER
-    return Abilities(
-        "earvox.models.omni.Omni", sources, targets, 300, 64, (SINGLE_TURN, MULTI_TURN), habits
-    )
+    protocols, trained = (SINGLE_TURN, MULTI_TURN), declared.get("trained_seconds", 30)
+    family = "earvox.models.omni.Omni"
+    return Abilities(family, sources, targets, 300, 64, protocols, habits, trained)
 
 
 def _whisper(read: ReadJson) -> Abilities:
@@ -85,9 +86,8 @@ def _whisper(read: ReadJson) -> Abilities:
             " use a full one such as openai/whisper-large-v3"
         )
     languages = frozenset(language_code(tag.strip("<|>")) for tag in tags)
-    return Abilities(
-        "earvox.models.whisper.Whisper", languages, languages, 30, 8, (SINGLE_TURN,), WHISPER, "en"
-    )
+    family = "earvox.models.whisper.Whisper"
+    return Abilities(family, languages, languages, 30, 8, (SINGLE_TURN,), WHISPER, 30, "en")
 
 
 # By the `model_type` in config.json.

@@ -35,6 +35,7 @@ class Card(pydantic.BaseModel, frozen=True):
     threshold: float = 0.0
     block_seconds: float | None = None
     history_tokens: int | None = None
+    trained_seconds: float | None = None  # of its longest recording
 
     def write(self, uri: str) -> None:
         storage.write(uri, self.model_dump_json(indent=2).encode())

@@ -1,15 +1,20 @@
 """How to decode where the user does not say: as the adapter was trained, or as needs none."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from earvox.blocks import BLOCK_SECONDS, MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
 from earvox.decoding.session import HISTORY_TOKENS, Setup
 from earvox.errors import UserError
-from earvox.models.adapter import Adapter
+from earvox.languages import language_code, target_code
+from earvox.models.adapter import Adapter, Card
 from earvox.models.checkpoint import Checkpoint, find
 from earvox.policies import Confidence, LocalAgreement, make_policy
 from earvox.prompts import SINGLE_TURN, Pair
 from earvox.records import BASE, OperatingPoint
+
+SHORTEST_SEGMENT_LIMIT = 10.0  # seconds, however short an adapter's recordings were
 
 
 def base_of(adapters: Sequence[Adapter]) -> Checkpoint | None:
@@ -48,12 +53,24 @@ def block_length(adapters: Sequence[Adapter], asked: float | None) -> float:
     return seconds
 
 
-def setup(
-    pair: Pair,
-    point: OperatingPoint,
-    adapters: Sequence[Adapter],
-    block_seconds: float,
-    merge_tail: bool = False,
-) -> Setup:
-    trained = (a.card.history_tokens for a in adapters if a.uri == point.adapter)
-    return Setup(pair, point, block_seconds, next(trained, None) or HISTORY_TOKENS, merge_tail)
+@dataclass(frozen=True)
+class Decoding:
+    """A model and its adapters, as far as sessions have to know them."""
+
+    checkpoint: Checkpoint
+    adapters: Sequence[Adapter]
+    block_seconds: float
+    merge_tail: bool = False
+
+    def pair(self, source: str, target: str) -> Pair:
+        pair = Pair(language_code(source), target_code(target))
+        if refusal := self.checkpoint.abilities.refusal(pair):
+            raise UserError(f"--to {pair.target} with {self.checkpoint.name}: {refusal}")
+        return pair
+
+    def setup(self, pair: Pair, point: OperatingPoint, vad: bool) -> Setup:
+        card = next((a.card for a in self.adapters if a.uri == point.adapter), Card())
+        adapted = max(card.trained_seconds or math.inf, SHORTEST_SEGMENT_LIMIT)
+        longest = min(self.checkpoint.abilities.trained_seconds, adapted) if vad else None
+        history = card.history_tokens or HISTORY_TOKENS
+        return Setup(pair, point, self.block_seconds, history, self.merge_tail, longest)

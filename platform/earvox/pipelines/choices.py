@@ -1,4 +1,4 @@
-"""The model, engine and limits of a job: as asked, else as in the run that it resumes, else the
+"""The model and engine of a job: as asked, else as in the run that it resumes, else the
 defaults for this cluster."""
 
 import logging
@@ -11,16 +11,15 @@ from earvox.models import checkpoint, defaults
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.cluster import Cluster
-from earvox.pipelines.settings import CorpusJob
+from earvox.pipelines.settings import ModelChoice
 from earvox.prompts import Pair
 
 log = logging.getLogger(__name__)
 Record = dict[str, Any] | None  # the earlier run's run.json
-DEFAULT_MAX_SECONDS = 120.0
 
 
 def choose_model(
-    settings: CorpusJob, earlier: Record, cluster: Cluster, adapters: Sequence[Adapter]
+    settings: ModelChoice, earlier: Record, cluster: Cluster, adapters: Sequence[Adapter]
 ) -> Checkpoint:
     if earlier and settings.model in (None, earlier["settings"]["model"]):
         return checkpoint.find(earlier["settings"]["model"], earlier["model_revision"])
@@ -42,7 +41,7 @@ def check_languages(model: Checkpoint, sources: Collection[str], targets: Sequen
             raise UserError(f"--to {target} with {model.name}: {refusals[0]}")
 
 
-def choose_engine(settings: CorpusJob, earlier: Record, cluster: Cluster) -> EngineName:
+def choose_engine(settings: ModelChoice, earlier: Record, cluster: Cluster) -> EngineName:
     if settings.engine != "auto":
         engine = settings.engine
     elif earlier:
@@ -53,12 +52,3 @@ def choose_engine(settings: CorpusJob, earlier: Record, cluster: Cluster) -> Eng
     if settings.tensor_parallel > 1 and engine != "vllm":
         raise UserError("--tensor-parallel needs --engine vllm")
     return engine
-
-
-def choose_max_seconds(settings: CorpusJob, limit: float) -> float:
-    longest = settings.max_seconds or min(limit, DEFAULT_MAX_SECONDS)
-    if longest > limit:
-        raise UserError(f"--max-seconds {longest:g}: this job and model take at most {limit:g} s")
-    if settings.min_seconds > longest:
-        raise UserError(f"--min-seconds is above --max-seconds ({longest:g}); lower it")
-    return float(longest)

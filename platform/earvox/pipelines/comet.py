@@ -10,13 +10,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from earvox import traces
 from earvox.comet import checkpoint
 from earvox.comet.scorer import Scorer
 from earvox.errors import UserError
-from earvox.metrics import comet_scores
+from earvox.metrics import comet_scores, sweep
 from earvox.metrics.comet_scores import Triple
-from earvox.metrics.series import case_of
 from earvox.pipelines.cluster import Cluster, Placement
 from earvox.pipelines.stages import QUEUED_BYTES, ray_data
 from earvox.runs.folder import RunFolder
@@ -55,11 +53,12 @@ def run(folder: RunFolder, cluster: Cluster, model: str) -> CometStatus:
 def _triples(folder: RunFolder) -> tuple[set[Triple], set[str]]:
     """The distinct texts to score, and the utterances that have no source text."""
     found, untranscribed = set(), set()
-    for rollout in (r for table in folder.tables() for r in traces.rollouts(table)):
-        if source := rollout.utterance.transcript:
-            found.add(comet_scores.triple(source, rollout.text, case_of(rollout).reference))
-        else:
-            untranscribed.add(rollout.utterance.id)
+    for series in sweep.load(folder).series:
+        for (source, output), case in zip(series.texts, series.cases, strict=True):
+            if source:
+                found.add(comet_scores.triple(source, output, case.reference))
+            else:
+                untranscribed.add(case.id)
     return found, untranscribed
 
 

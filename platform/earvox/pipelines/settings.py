@@ -10,9 +10,9 @@ from earvox import storage
 from earvox.blocks import BLOCK_SECONDS, MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
 from earvox.errors import UserError
 from earvox.languages import language_code, target_code
-from earvox.models.abilities import Abilities
 
 Item = TypeVar("Item", str, float)
+DEFAULT_MAX_SECONDS = 120.0
 
 
 def as_set(items: Sequence[Item]) -> list[Item]:
@@ -50,27 +50,40 @@ class Settings(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fa
             raise UserError(f"{option}{given}: {first['msg'].lower()}") from error
 
 
-class CorpusJob(Settings, frozen=True):
+class ModelChoice(Settings, frozen=True):
+    model: str | None = None
+    source: Annotated[str, AfterValidator(language_code)] = "en"
+    engine: Literal["auto", "vllm", "transformers"] = "auto"
+    # Results do not depend on the settings that are excluded from a dump.
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", exclude=True)
+    tensor_parallel: int = Field(1, gt=0, exclude=True)
+
+
+class CorpusJob(ModelChoice, frozen=True):
     command: ClassVar[str]
 
     corpora: list[Annotated[str, AfterValidator(storage.absolute)]] = Field(min_length=1)
     split: str | None = None
     limit: int | None = Field(None, gt=0)
-    source: Annotated[str, AfterValidator(language_code)] = "en"
     to: Languages
     block_seconds: float = Field(BLOCK_SECONDS, ge=MIN_BLOCK_SECONDS, le=MAX_BLOCK_SECONDS)
     min_seconds: float = Field(0.2, ge=0.04)  # Less gives no audio token.
     max_seconds: float | None = Field(None, gt=0)
-    model: str | None = None
-    engine: Literal["auto", "vllm", "transformers"] = "auto"
 
-    # Results do not depend on the settings that are excluded from a dump.
     out: str = Field(min_length=1, exclude=True)
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", exclude=True)
     replicas: int | None = Field(None, gt=0, exclude=True)
-    tensor_parallel: int = Field(1, gt=0, exclude=True)
     batch_size: int | None = Field(None, gt=0, le=4096, exclude=True)
 
-    def seconds_limit(self, abilities: Abilities) -> float:
-        """The most that `max_seconds` may be."""
-        return abilities.max_seconds
+    def longest_seconds(self, model_limit: float) -> float:
+        """Of a recording, where the model takes `model_limit` in one piece."""
+        return self._longest(model_limit, DEFAULT_MAX_SECONDS)
+
+    def _longest(self, limit: float, default: float) -> float:
+        longest = self.max_seconds or min(limit, default)
+        if longest > limit:
+            raise UserError(
+                f"--max-seconds {longest:g}: this job and model take at most {limit:g} s"
+            )
+        if self.min_seconds > longest:
+            raise UserError(f"--min-seconds is above --max-seconds ({longest:g}); lower it")
+        return float(longest)

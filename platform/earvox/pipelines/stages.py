@@ -9,23 +9,23 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
-import numpy as np
 from tqdm import tqdm
 
 from earvox import audio
 from earvox.engine import Work
 from earvox.errors import BadRecord, UserError
 from earvox.pipelines.cluster import DECODER_CPUS, WORKER_ENVIRONMENT, Cluster, Placement
-from earvox.records import Rejection, Utterance
+from earvox.records import AudioSource, Rejection, Utterance
 from earvox.runs.inventory import Inventory
 from earvox.runs.shard import Shard
 
 Row = dict[str, bytes]
-Recordings = list[tuple[Utterance, np.ndarray]]
+Recordings = list[tuple[Utterance, Any]]  # each with what Plan.read gives
+Reader = Callable[[AudioSource, float], Sized]
 Process = Callable[[Any, Recordings], Shard]  # It takes what Plan.load gives.
 # Decoded audio that may wait for each replica. Ray's default would let it fill a third of memory.
 QUEUED_BYTES = {"cpu": 2**28, "cuda": 2**31}
@@ -46,6 +46,7 @@ class Plan:
     min_seconds: float
     max_seconds: float
     process: Process
+    read: Reader = audio.load
 
 
 @dataclass(frozen=True)
@@ -56,17 +57,23 @@ class Outcome:
     engine_seconds: float
 
 
-def _decode(row: Row, shortest: float, longest: float) -> Row:
+def read_batch(
+    utterances: Iterable[Utterance], read: Reader, shortest: float, longest: float
+) -> tuple[Recordings, list[Rejection]]:
     recordings, rejections = [], []
-    for utterance in pickle.loads(row["batch"]):
+    for utterance in utterances:
         try:
-            samples = audio.load(utterance.audio, longest)
+            samples = read(utterance.audio, longest)
             if (seconds := len(samples) / audio.RATE) < shortest:
                 raise BadRecord(f"too short: {seconds:.3f} s, and the minimum is {shortest:g} s")
             recordings.append((utterance, samples))
         except BadRecord as reason:
             rejections.append(Rejection(utterance.id, str(reason)))
-    return {"batch": pickle.dumps((recordings, rejections), protocol=5)}
+    return recordings, rejections
+
+
+def _decode(row: Row, *how: Any) -> Row:
+    return {"batch": pickle.dumps(read_batch(pickle.loads(row["batch"]), *how), protocol=5)}
 
 
 class _Replica:
@@ -108,7 +115,7 @@ def outcomes(
         data.from_items(batches, override_num_blocks=len(batches))
         .map(
             _decode,
-            fn_args=(plan.min_seconds, plan.max_seconds),
+            fn_args=(plan.read, plan.min_seconds, plan.max_seconds),
             num_cpus=DECODER_CPUS if on_cpu else 1,
             compute=data.TaskPoolStrategy(size=replicas if on_cpu else None),
         )

@@ -8,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from earvox import storage, traces
-from earvox.audio import RATE
+from earvox import audio, storage, traces
 from earvox.blocks import cut
 from earvox.corpora import read_corpora
 from earvox.decoding.calibration import calibrate
@@ -18,8 +17,7 @@ from earvox.decoding.rollouts import Recording, roll_out
 from earvox.engine import Engine
 from earvox.errors import UserError
 from earvox.models import defaults
-from earvox.models.abilities import Abilities
-from earvox.models.adapter import Adapter, audio_identity, find_adapter
+from earvox.models.adapter import audio_identity, find_adapter
 from earvox.pipelines import score
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.job import Job
@@ -48,10 +46,12 @@ def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
     job = Job(settings, folder, cluster, found)
     points = settings.points(job.checkpoint, found)
     if not settings.allow_trained_on:
-        _refuse_trained_on(job.inventory, found)
+        refuse_trained_on(job.inventory, {a.uri: a.trained_on() for a in found})
     calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
-    sweep = Sweep(settings, job.checkpoint.abilities, found, points, lead_in, calibrated)
-    return job.run(sweep, len(points) * len(settings.to), partial(_write_calibration, folder))
+    decoding = defaults.Decoding(job.checkpoint, found, settings.block_seconds, settings.merge_tail)
+    sweep = Sweep(settings, decoding, points, lead_in, calibrated)
+    summarize = partial(_write_calibration, folder)
+    return job.run(sweep, len(points) * len(settings.to), summarize, audio.load_or_stream)
 
 
 def lead_in_for(settings: SweepSettings) -> LeadIn:
@@ -63,9 +63,9 @@ def lead_in_for(settings: SweepSettings) -> LeadIn:
     return LeadIn(settings.lead_in, settings.seed, uris).checked()
 
 
-def _refuse_trained_on(inventory: Inventory, adapters: list[Adapter]) -> None:
-    trained = {adapter.uri: seen for adapter in adapters if (seen := adapter.trained_on())}
-    if not trained:
+def refuse_trained_on(inventory: Inventory, trained: dict[str, set[str]]) -> None:
+    """`trained` has the identities of each adapter's recordings."""
+    if not any(trained.values()):
         return
     identities = {u.id: audio_identity(u.audio) for u in inventory.utterances()}
     for uri, seen in trained.items():
@@ -81,31 +81,24 @@ class Sweep:
     """What a replica does with each batch."""
 
     settings: SweepSettings
-    abilities: Abilities
-    adapters: list[Adapter]
+    decoding: defaults.Decoding
     points: list[OperatingPoint]
     lead_in: LeadIn
     calibrated: frozenset[str]  # ids
 
     def __call__(self, engine: Engine, batch: Recordings) -> Shard:
-        settings = self.settings
+        settings, abilities = self.settings, self.decoding.checkpoint.abilities
         recordings: list[Recording] = []
         tasks: list[Task] = []
         refused: list[Rejection] = []
         for utterance, samples in batch:
-            pairs, refusals = self.abilities.pairs(utterance, settings.to)
+            pairs, refusals = abilities.pairs(utterance, settings.to)
             refused += refusals
-            setups = [
-                defaults.setup(
-                    pair, point, self.adapters, settings.block_seconds, settings.merge_tail
-                )
-                for pair, point in product(pairs, self.points)
-            ]
+            vad = settings.uses_vad(utterance, samples)
+            setups = [self.decoding.setup(*each, vad) for each in product(pairs, self.points)]
             recordings.append(Recording(utterance, samples, setups))
-            if (
-                utterance.id in self.calibrated
-                and len(samples) / RATE <= self.abilities.max_seconds
-            ):
+            fits = len(samples) / audio.RATE <= abilities.max_seconds
+            if utterance.id in self.calibrated and fits and not isinstance(samples, audio.Streamed):
                 tasks += (
                     Task(utterance, pair, cut(samples, settings.block_seconds)) for pair in pairs
                 )

@@ -1,24 +1,22 @@
 """A sweep's settings, and the operating points that they span."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from itertools import product
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
 from earvox import storage
+from earvox.audio import MAX_SECONDS, Streamed
 from earvox.comet import DEFAULT_MODEL
 from earvox.errors import UserError
 from earvox.models import defaults
-from earvox.models.abilities import Abilities
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.policies import Confidence, make_policy, policy_class
 from earvox.prompts import ProtocolName
-from earvox.records import BASE, OperatingPoint
-
-MAX_SECONDS = 3600.0  # History rolls over, so only memory limits a recording.
+from earvox.records import BASE, OperatingPoint, Utterance
 
 
 class SweepSettings(CorpusJob, frozen=True):
@@ -32,18 +30,30 @@ class SweepSettings(CorpusJob, frozen=True):
     lead_in: float = Field(0.0, ge=0, le=600)
     noise: Annotated[str, AfterValidator(storage.absolute)] | None = None
     seed: int = Field(0, ge=0)
-    vad: Literal[False] = False  # A sweep of utterances measures the policy alone.
+    vad: bool | None = None
+    paced: bool = False
     calibration: int = Field(64, ge=0)
 
+    endpoint: str | None = Field(None, exclude=True)
+    streams: int = Field(32, gt=0, le=1024, exclude=True)
     allow_trained_on: bool = Field(False, exclude=True)
     comet: str = Field(DEFAULT_MODEL, exclude=True)  # empty for none
 
-    def seconds_limit(self, abilities: Abilities) -> float:
-        return MAX_SECONDS
+    def longest_seconds(self, model_limit: float) -> float:
+        return self._longest(MAX_SECONDS, MAX_SECONDS)  # History rolls over.
+
+    def uses_vad(self, utterance: Utterance, samples: Sized) -> bool:
+        """By default for talks only: a sweep of utterances measures the policy alone."""
+        is_talk = bool(utterance.segments) or isinstance(samples, Streamed)
+        return is_talk and not self.merge_tail if self.vad is None else self.vad
 
     def resolved(self, adapters: Mapping[str, Adapter]) -> Self:
         """With each adapter by its folder, and the block length that they were trained with."""
-        self._policies()
+        self.policies()
+        if self.vad and self.merge_tail:
+            raise UserError("--merge-tail is for utterances; leave out it or --vad")
+        if self.paced:
+            raise UserError("--paced sends audio to a service; add --endpoint URL")
         asked = self.block_seconds if "block_seconds" in self.model_fields_set else None
         uris = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
         seconds = defaults.block_length(list(adapters.values()), asked)
@@ -52,14 +62,14 @@ class SweepSettings(CorpusJob, frozen=True):
     def points(self, checkpoint: Checkpoint, adapters: Sequence[Adapter]) -> list[OperatingPoint]:
         by_uri = {adapter.uri: adapter for adapter in adapters}
         protocols: Sequence[str | None] = self.protocol or (None,)
-        grid = product(self.adapter, protocols, self._policies())
+        grid = product(self.adapter, protocols, self.policies())
         points = (
             defaults.operating_point(checkpoint, by_uri.get(adapter), protocol, *policy)
             for adapter, protocol, policy in grid
         )
         return list(dict.fromkeys(points))
 
-    def _policies(self) -> list[tuple[str, float | None]]:
+    def policies(self) -> list[tuple[str, float | None]]:
         """`name` stands for its usual values, or for `values`; `name=3` for that one value."""
         entries = [entry.partition("=") for entry in self.policy]
         open_ = [

@@ -1,11 +1,15 @@
 """A few utterances, with what several operating points wrote at each boundary."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
 from earvox import traces
+from earvox.languages import UNSPACED
+from earvox.metrics import longform
 from earvox.metrics.comparison import Comparison, Curve
 from earvox.metrics.series import Case
 from earvox.metrics.sweep import Sweep
@@ -40,13 +44,13 @@ def timelines(comparison: Comparison) -> list[Timeline]:
     rows = dict.fromkeys(by_length[int(q * len(by_length))] for q in _LENGTH_QUANTILES)
     ids = [first.cases[row].id for row in rows]
     sweeps = {curve.sweep for curve in comparison.curves}
-    found = {sweep: _rollouts(sweep, comparison.language, ids) for sweep in sweeps}
+    found = {sweep: _written(sweep, comparison.language, ids) for sweep in sweeps}
     shown = [(curve, point) for curve in comparison.curves for point in _spread(curve)]
     return [
         Timeline(
             first.cases[row],
             first.texts[row][0],
-            [Lane(curve, p, _texts(found[curve.sweep][name, p])) for curve, p in shown],
+            [Lane(curve, p, found[curve.sweep][name, p]) for curve, p in shown],
         )
         for row, name in zip(rows, ids, strict=True)
     ]
@@ -57,17 +61,26 @@ def _spread(curve: Curve) -> list[OperatingPoint]:
     return [curve.series[i].point for i in dict.fromkeys(order[[0, len(order) // 2, -1]])]
 
 
-def _rollouts(
+def _written(
     sweep: Sweep, language: str, ids: list[str]
-) -> dict[tuple[str, OperatingPoint], Rollout]:
-    wanted = pc.field("id").isin(ids) & (pc.field("target_language") == language)
-    found = (r for table in sweep.folder.tables() for r in traces.rollouts(table.filter(wanted)))
-    return {(rollout.utterance.id, rollout.point): rollout for rollout in found}
+) -> dict[tuple[str, OperatingPoint], dict[float, str]]:
+    """The text at each time, by case and operating point."""
+    talks = [name.rpartition("#")[0] for name in ids]
+    wanted = pc.field("id").isin(ids + talks) & (pc.field("target_language") == language)
+    rollouts = (r for table in sweep.folder.tables() for r in traces.rollouts(table.filter(wanted)))
+    found: dict[tuple[str, OperatingPoint], dict[float, str]] = defaultdict(dict)
+    for rollout in rollouts:
+        for name, seconds, text in _pieces(rollout):  # Several may share a time.
+            texts, time = found[name, rollout.point], round(seconds, 2)
+            texts[time] = texts.get(time, "") + text
+    return found
 
 
-def _texts(rollout: Rollout) -> dict[float, str]:
-    texts: dict[float, str] = {}
-    for step in rollout.steps:  # Audio that ends with a full block has two steps at one time.
-        time = round(step.end_seconds - rollout.speech_start_seconds, 2)
-        texts[time] = texts.get(time, "") + step.text
-    return texts
+def _pieces(rollout: Rollout) -> Iterator[tuple[str, float, str]]:
+    if longform.has_sentences(rollout):
+        space = "" if rollout.target_language in UNSPACED else " "
+        for one in longform.sentences(rollout):
+            yield from ((one.id, t, space + u) for t, u in zip(one.heard, one.units, strict=True))
+    else:
+        name, start = rollout.utterance.id, rollout.speech_start_seconds
+        yield from ((name, step.end_seconds - start, step.text) for step in rollout.steps)

@@ -48,7 +48,8 @@ def take_inventory(records: Iterable[Utterance | Rejection], default_language: s
             inventory.rejections.append(Rejection(record.id, f"missing: {record.audio.uri}"))
         else:
             language = record.language or default_language
-            utterance = replace(record, language=language)
+            transcript = record.transcript or record.references.get(language)
+            utterance = replace(record, language=language, transcript=transcript)
             inventory.languages.add(language)
             inventory.fingerprints[record.id] = _fingerprint(utterance, file)
             inventory._packed.append(pickle.dumps(utterance))
@@ -74,4 +75,5 @@ def _fingerprint(utterance: Utterance, version: tuple[int, int, bool]) -> str:
     audio = utterance.audio
     place = audio.uri, audio.offset_seconds, audio.duration_seconds, audio.row, audio.channel
     texts = utterance.language, utterance.transcript, sorted(utterance.references.items())
-    return hashlib.blake2b(ascii((place, version, texts)).encode(), digest_size=8).hexdigest()
+    parts = place, version, texts, *utterance.segments
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

@@ -70,7 +70,7 @@ def _inventory(settings: CorpusJob, model: checkpoint.Checkpoint | None) -> Inve
         raise UserError(f"nothing in {settings.corpora[0]} is usable ({first}); check the path")
     if model:
         choices.check_languages(model, inventory.languages, settings.to)
-        choices.choose_max_seconds(settings, settings.seconds_limit(model.abilities))
+        settings.longest_seconds(model.abilities.max_seconds)
     return inventory
 
 

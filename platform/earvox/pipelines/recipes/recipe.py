@@ -25,7 +25,7 @@ SHARED = {"model", "from", "to", "engine", "device", "block_seconds"}
 SECTIONS = {"synthesize", "train", "sweep", "report"}
 # Keys that the recipe sets for each job, beside `out` and the shared ones.
 SET_FOR_TRAINING = {"chains", "protocol", "margin", "features"}
-SET_FOR_SWEEPS = {"adapter", "protocol"}
+SET_FOR_SWEEPS = {"adapter", "protocol", "endpoint", "paced", "streams"}
 COMMA_LISTS = {"to", "margins", "protocols", "policy", "values", "loggers"}
 FEATURES = ".earvox-features"  # shared by the trainings, and deleted after them
 WITHHELD = "withheld"  # the name of the sweep that is made when the recipe has none

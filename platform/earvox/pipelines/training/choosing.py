@@ -35,6 +35,7 @@ def choose(
         adapter=candidates,
         policy=[Confidence.name, Offline.name],
         calibration=0,
+        vad=False,
         allow_trained_on=True,  # The training has left them out already.
         engine=settings.engine,
         device=settings.device,

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earvox import storage
+from earvox.audio import RATE
 from earvox.engines import check_installed, load_family
 from earvox.errors import UserError
 from earvox.models.adapter import CARD, TRAINED_ON, audio_identity
@@ -209,6 +210,7 @@ class _Training:
             model,
             plan,
             self._home,
+            float(sizes.max()) / RATE,
             settings.checkpoint_every or min(MOST_UNSAVED_UPDATES, -(-plan.updates // 10)),
             placement.threads,
             settings.zero_stage,

@@ -22,6 +22,7 @@ class Assignment:
     model: Checkpoint
     plan: Plan
     folder: str  # for the checkpoint and the candidates
+    longest_seconds: float  # of the recordings
     checkpoint_every: int
     threads: int
     zero: int
@@ -82,6 +83,7 @@ def _train(job: Assignment) -> None:
         protocol=plan.protocol,
         block_seconds=plan.block_seconds,
         history_tokens=HISTORY_TOKENS,
+        trained_seconds=job.longest_seconds,
     )
     gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
     for examples in feeding.stream(job.feed, range(learner.done, plan.updates), rank):

@@ -1,0 +1,154 @@
+"""A sweep through a running service. The service does the work, so threads are enough here."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import partial
+from itertools import product, takewhile
+from typing import Any
+
+import tenacity
+
+from earvox import audio, traces
+from earvox.client import LOST, Client, ServiceError, paced, step_of
+from earvox.decoding.noise import LeadIn
+from earvox.decoding.rollouts import Recording, chunks, with_offline
+from earvox.decoding.session import Setup
+from earvox.engine import Work
+from earvox.errors import UserError
+from earvox.pipelines import score, stages
+from earvox.pipelines.cluster import Cluster
+from earvox.pipelines.resumable import Resumable
+from earvox.pipelines.sweep import lead_in_for, refuse_trained_on
+from earvox.pipelines.sweep_settings import SweepSettings
+from earvox.prompts import Pair
+from earvox.records import OperatingPoint, Rejection, Rollout, Utterance
+from earvox.runs.folder import RunFolder
+from earvox.runs.inventory import Inventory
+from earvox.runs.shard import Ledger, Shard
+
+# What the service decides, and a sweep through it cannot.
+THE_SERVICES = ["model", "engine", "device", "replicas", "tensor_parallel", "batch_size"]
+THE_SERVICES += ["block_seconds", "merge_tail", "calibration"]
+PASSING = (LOST, "too_many_streams", "shutting_down")
+RETRIES = 12  # over about two minutes
+
+
+def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], score.Result]:
+    for name in (name for name in THE_SERVICES if getattr(settings, name) != _default(name)):
+        raise UserError(f"--{name.replace('_', '-')} is not for --endpoint; leave it out")
+    client = Client(str(settings.endpoint))
+    listing = client.get("/v1/models")
+    offered = {entry["adapter"]: entry for entry in listing["data"] if "adapter" in entry}
+    if not offered:
+        raise UserError(f"{client.url} is another kind of server; give the URL of `earvox serve`")
+    names = settings.adapter if "adapter" in settings.model_fields_set else [next(iter(offered))]
+    for what, asked, known in (
+        ("adapter", names, offered),
+        ("to", settings.to, listing["targets"]),
+    ):
+        for absent in (name for name in asked if name not in known):
+            raise UserError(f"--{what} {absent}: the service has {', '.join(known)}")
+    points = [
+        OperatingPoint(name, protocol, *policy)
+        for name, policy in product(sorted(set(names)), dict.fromkeys(settings.policies()))
+        for protocol in settings.protocol or [offered[name]["protocol"]]
+    ]
+    with (folder := RunFolder(settings.out)).locked():
+        job = Resumable(settings, folder)
+        job.describe(
+            {"model": listing["model"], "engine": "endpoint", "adapter": sorted(set(names))}
+            | {"block_seconds": listing["block_seconds"], "calibration": 0},
+            listing["revision"],
+            {name: offered[name]["revision"] for name in names if offered[name]["revision"]},
+        )
+        if not settings.allow_trained_on:
+            seen = {name: set(client.get("/v1/trained_on", adapter=name)) for name in names}
+            refuse_trained_on(job.inventory, seen)
+        record = job.finish(
+            partial(_Streams(settings, client, points).outcomes, job.inventory), dict
+        )
+        return record, score.run(folder, cluster, settings.comet or None)
+
+
+def _default(name: str) -> Any:
+    return SweepSettings.model_fields[name].default
+
+
+class _Streams:
+    def __init__(
+        self, settings: SweepSettings, client: Client, points: list[OperatingPoint]
+    ) -> None:
+        self._settings, self._client, self._points = settings, client, points
+        self._lead_in, self._stopped = lead_in_for(settings), threading.Event()
+        self._longest = settings.longest_seconds(audio.MAX_SECONDS)
+        self._streams = ThreadPoolExecutor(settings.streams)
+
+    def outcomes(self, inventory: Inventory, done: set[str]) -> Iterator[stages.Outcome]:
+        marks = inventory.fingerprints
+        utterances = ThreadPoolExecutor(self._settings.streams // len(self._points) + 2)
+        try:
+            with stages.progress(len(marks), len(done), "utterances") as bar:
+                for outcome in utterances.map(self._outcome, inventory.utterances(done)):
+                    outcome.shard.ledger.inputs = {name: marks[name] for name in outcome.ids}
+                    yield outcome
+                    bar.update()
+        finally:
+            self._stopped.set()
+            for pool in (utterances, self._streams):
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    def _outcome(self, utterance: Utterance) -> stages.Outcome:
+        settings, rollouts = self._settings, []
+        limits = settings.min_seconds, self._longest
+        read, rejections = stages.read_batch([utterance], audio.load_or_stream, *limits)
+        for (_, samples), to in product(read, settings.to):
+            pair = Pair(str(utterance.language), to)
+            # The service knows how long a segment may be.
+            longest = audio.MAX_SECONDS if settings.uses_vad(utterance, samples) else None
+            setups = [Setup(pair, point, segment_seconds=longest) for point in self._points]
+            try:
+                recordings = [Recording(utterance, samples, setups)]
+                rollouts += with_offline(self._decode, recordings, self._lead_in)
+            except ServiceError as error:
+                if error.code != "invalid_language":
+                    raise
+                rejections.append(Rejection(utterance.id, str(error), to))
+        notes = {"rejected": [asdict(rejection) for rejection in rejections]}
+        shard = Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
+        return stages.Outcome([utterance.id], shard, Work(), 0.0)
+
+    def _decode(self, recordings: Sequence[Recording], lead_in: LeadIn) -> list[Rollout]:
+        retrying = tenacity.Retrying(
+            sleep=self._stopped.wait,  # type: ignore[arg-type]
+            retry=tenacity.retry_if_exception(lambda e: getattr(e, "code", None) in PASSING),
+            wait=tenacity.wait_random_exponential(max=30),
+            stop=tenacity.stop_after_attempt(RETRIES) | tenacity.stop_when_event_set(self._stopped),
+            reraise=True,
+        )
+        streams = [
+            self._streams.submit(retrying.copy(), self._stream, recording, setup, lead_in)
+            for recording in recordings
+            for setup in recording.setups
+        ]
+        return [stream.result() for stream in streams]
+
+    def _stream(self, recording: Recording, setup: Setup, lead_in: LeadIn) -> Rollout:
+        utterance, (source, to) = recording.utterance, setup.pair
+        heard, vad = chunks(utterance.id, recording.samples, lead_in), bool(setup.segment_seconds)
+        packets = takewhile(
+            lambda _: not self._stopped.is_set(), paced(heard) if self._settings.paced else heard
+        )
+        steps, seconds, started, shown = [], [], time.monotonic(), 0.0
+        for message in self._client.messages(
+            packets, to, source=source, vad=vad, **asdict(setup.point)
+        ):
+            steps.append(step := step_of(message))
+            # With these, the computation-aware measures give the times at which the text arrived.
+            free, shown = max(shown, step.end_seconds), time.monotonic() - started
+            waited = max(0.0, shown - free)
+            seconds.append(waited if self._settings.paced else message["compute_seconds"])
+        measured = tuple(seconds), lead_in.seconds
+        return Rollout(utterance, to, tuple(steps), setup.point, *measured, vad=vad)
