@@ -1,0 +1,1 @@
+"""The Ray Serve application: a gateway that speaks the protocols, and decoders behind it."""

@@ -1,0 +1,115 @@
+"""The application, for `serve run` and for `earvox serve`."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from earvox.engines import load_engine
+from earvox.errors import UserError
+from earvox.pipelines import choices
+from earvox.pipelines.cluster import WORKER_ENVIRONMENT, Cluster
+from earvox.serving.catalogue import Catalogue, named_adapters
+from earvox.serving.settings import ServeSettings
+
+log = logging.getLogger(__name__)
+NAME = "earvox"
+HEAD = "node:__internal_head__"
+GPU_STREAMS = 128
+OVERLOAD = 4  # Streams are refused at this many times what all replicas are meant to hold.
+QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+
+
+def build(args: Mapping[str, Any]) -> Any:
+    """The `import_path` of a Serve config, whose `args` are the options of `earvox serve`."""
+    given = {"source" if name == "from" else name: value for name, value in args.items()}
+    return _application(ServeSettings.parse_keys("args.", given), Cluster(), lambda: HEAD)
+
+
+def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], str]) -> Any:
+    key, adapters = settings.api_key(), named_adapters(settings.adapter)
+    if settings.min_replicas > (settings.max_replicas or settings.min_replicas):
+        raise UserError("--min-replicas is above --max-replicas; lower it")
+    found = list({adapter.uri: adapter for adapter in adapters.values()}.values())
+    checkpoint = choices.choose_model(settings, None, cluster, found)
+    catalogue = Catalogue(settings, checkpoint, adapters)
+    engine, device = choices.choose_engine(settings, None, cluster), cluster.device(settings.device)
+    asked = settings.max_replicas or (settings.min_replicas if settings.min_replicas > 1 else None)
+    placement = cluster.place(device, asked, settings.tensor_parallel)
+    if cluster.is_private and settings.min_replicas > placement.ready:
+        raise UserError(f"--min-replicas: this machine has room for {placement.ready}")
+    usual = GPU_STREAMS if placement.gpus else checkpoint.abilities.batch_size
+    streams = settings.streams_per_replica or usual
+    most = settings.max_streams or OVERLOAD * streams * placement.replicas
+    log.info("Loading %s on %s (%s).", checkpoint.name, engine, device)
+
+    from ray import serve
+
+    from earvox.serving.decoder import Decoder, ToHolder
+    from earvox.serving.gateway import Gateway
+
+    decoders = serve.deployment(
+        Decoder,
+        ray_actor_options=placement.resources | {"runtime_env": {"env_vars": WORKER_ENVIRONMENT}},
+        autoscaling_config={
+            "min_replicas": settings.min_replicas,
+            "max_replicas": placement.replicas,
+            "target_ongoing_requests": streams,
+            "look_back_period_s": 11,  # just over the 10 s between Serve's reports
+            "upscale_delay_s": 2,
+            "downscale_delay_s": settings.scale_down_seconds,
+        },
+        max_ongoing_requests=2 * most + 16,  # The gateway refuses; a replica never does.
+        request_router_config={"request_router_class": ToHolder},
+        health_check_period_s=2,
+        max_constructor_retry_count=2,
+        logging_config=QUIET,
+    ).bind(
+        partial(load_engine, checkpoint, engine, device, settings.tensor_parallel, found),
+        placement.threads,
+    )
+    return serve.deployment(
+        Gateway,
+        ray_actor_options={"num_cpus": 0, "resources": {node(): 0.001}},
+        max_replicas_per_node=1,  # for its port
+        graceful_shutdown_wait_loop_s=0.1,
+        graceful_shutdown_timeout_s=settings.drain_seconds + 15,
+        max_constructor_retry_count=2,
+        logging_config=QUIET,
+    ).bind(settings.model_copy(update={"max_streams": most}), catalogue, key, decoders)
+
+
+def run(settings: ServeSettings, announce: Callable[[str], None]) -> None:
+    """Serve until a signal says to stop, and then drain."""
+    settings.api_key()
+    settings.listen().close()
+    with Cluster() as cluster:
+        application = _application(
+            settings, cluster, lambda: f"node:{cluster.ray.util.get_node_ip_address()}"
+        )
+        from ray import serve
+
+        logging.getLogger("ray.serve").setLevel(logging.ERROR)
+        serve.start(proxy_location="Disabled", logging_config=QUIET)
+        name = f"{NAME}-{settings.port}"
+        cluster.callback(serve.delete, name, _blocking=not cluster.is_private)
+        try:
+            gateway = serve.run(application, name=name, route_prefix=None)
+        except RuntimeError as error:
+            cause = str(error).strip().splitlines()[-1].rpartition("UserError: ")[2]
+            raise UserError(f"the service did not start: {cause}") from error
+        gateway.ready.remote().result()
+        _wait_for_signal(partial(announce, settings.url))
+        log.info("Draining; a second Ctrl-C stops at once.")
+        gateway.drain.remote().result()
+
+
+def _wait_for_signal(then: Callable[[], None]) -> None:
+    stop = threading.Event()
+    before = {n: signal.signal(n, lambda *_: stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
+    then()
+    stop.wait()
+    for number, handler in before.items():
+        signal.signal(number, handler)

@@ -1,0 +1,140 @@
+"""What clients may ask for. They name what was configured, and never a path."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pydantic
+
+from earvox import storage
+from earvox.decoding.session import Setup
+from earvox.errors import UserError
+from earvox.languages import language_code, language_name, target_code
+from earvox.models import defaults
+from earvox.models.adapter import Adapter, find_adapter
+from earvox.models.checkpoint import Checkpoint
+from earvox.policies import policy_class
+from earvox.prompts import Pair, ProtocolName
+from earvox.records import BASE, OperatingPoint
+from earvox.serving.refusals import Refusal
+from earvox.serving.settings import ServeSettings
+
+# What programs written for OpenAI send. Here they mean the default.
+OPENAI_MODELS = ("whisper-1", "gpt-realtime-translate")
+
+
+class Wishes(pydantic.BaseModel, frozen=True, str_max_length=200):
+    """A socket's query parameters, or an upload's form fields."""
+
+    model: str | None = None
+    adapter: str | None = None
+    protocol: ProtocolName | None = None
+    policy: str | None = None
+    value: float | None = None
+    vad: bool | None = None
+    language: str | None = None  # spoken
+    to_language: str | None = None
+
+    def but(self, given: Mapping[str, Any]) -> "Wishes":
+        stated = {name: value for name, value in given.items() if value not in (None, "")}
+        try:
+            return Wishes.model_validate(self.model_dump() | stated)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise Refusal("invalid_request", f"{first['loc'][0]}: {first['msg']}") from error
+
+
+def named_adapters(entries: list[str]) -> dict[str, Adapter]:
+    found: dict[str, Adapter] = {}
+    for entry in entries:
+        name, equals, folder = entry.partition("=")
+        is_named = equals and "/" not in name
+        adapter = find_adapter(folder if is_named else entry)
+        name = name if is_named else storage.name(adapter.uri.removesuffix("/adapter"))
+        if name in {*found, BASE, ""}:
+            raise UserError(f"the name {name!r} is taken; write --adapter NAME={adapter.uri}")
+        found[name] = adapter
+    return found
+
+
+class Catalogue:
+    def __init__(
+        self, settings: ServeSettings, checkpoint: Checkpoint, adapters: Mapping[str, Adapter]
+    ) -> None:
+        is_path = checkpoint.name.startswith(("/", storage.S3))
+        self.model = storage.name(checkpoint.name) if is_path else checkpoint.name
+        self._settings, self._checkpoint = settings, replace(checkpoint, name=self.model)
+        self.adapters: dict[str, Adapter | None] = {**adapters, BASE: None}  # The first is default.
+        seconds = defaults.block_length(list(adapters.values()), settings.block_seconds)
+        self._decoding = defaults.Decoding(self._checkpoint, list(adapters.values()), seconds)
+        for adapter in adapters.values():
+            adapter.check_base(checkpoint)
+        for name in self.adapters:
+            self._point(name, Wishes())
+        if settings.to:
+            self._decoding.pair(settings.source, settings.to)
+
+    def point(self, wishes: Wishes) -> OperatingPoint:
+        if wishes.model not in (None, self.model, *self.adapters, *OPENAI_MODELS):
+            raise Refusal("model_not_found", f"the model is {self.model}; see /v1/models")
+        name = wishes.adapter or (wishes.model if wishes.model in self.adapters else None)
+        try:
+            return self._point(name or next(iter(self.adapters)), wishes)
+        except UserError as error:
+            raise Refusal("invalid_request", str(error)) from error
+
+    def adapter(self, name: str) -> Adapter | None:
+        if name not in self.adapters:
+            raise Refusal("model_not_found", f"the adapters are {', '.join(self.adapters)}")
+        return self.adapters[name]
+
+    def _point(self, name: str, wishes: Wishes) -> OperatingPoint:
+        adapter, ours = self.adapter(name), self._settings
+        protocol = wishes.protocol or ours.protocol
+        usual = defaults.operating_point(self._checkpoint, adapter, protocol, ours.policy)
+        policy, value = wishes.policy or usual.policy, wishes.value
+        # The server's value was meant for one policy: the named one, or the default adapter's.
+        meant = ours.policy or name == next(iter(self.adapters))
+        if value is None and policy == usual.policy and meant:
+            value = ours.value
+        return defaults.operating_point(self._checkpoint, adapter, protocol, policy, value)
+
+    def setup(self, wishes: Wishes) -> Setup:
+        ours = self._settings
+        try:
+            source = language_code(wishes.language or ours.source)
+            if not (target := wishes.to_language or ours.to or (source != "en" and "en")):
+                raise UserError("no target language was given; name one, as in to_language=de")
+            pair = Pair(source, target_code(target))
+            if refusal := self._checkpoint.abilities.refusal(pair):
+                raise UserError(refusal)
+        except UserError as error:
+            raise Refusal("invalid_language", str(error)) from error
+        vad = ours.vad if wishes.vad is None else wishes.vad
+        return self._decoding.setup(pair, self.point(wishes), vad)
+
+    def listing(self) -> dict[str, Any]:
+        """OpenAI's list of models, with what the page and sweeps need beside it."""
+        abilities, first = self._checkpoint.abilities, next(iter(self.adapters))
+        return {
+            "object": "list",
+            "data": [self._entry(self.model, first), *(self._entry(n, n) for n in self.adapters)],
+            "model": self.model,
+            "revision": self._checkpoint.revision,
+            "block_seconds": self._decoding.block_seconds,
+            "language": self._settings.source,
+            "to_language": self._settings.to,
+            "sources": {code: language_name(code) for code in sorted(abilities.sources)},
+            "targets": {code: language_name(code) for code in sorted(abilities.targets)},
+            "pivot": abilities.pivot,
+        }
+
+    def _entry(self, name: str, adapter: str) -> dict[str, Any]:
+        point, found = self._point(adapter, Wishes()), self.adapters[adapter]
+        values = {*policy_class(point.policy).swept, point.value} - {None}
+        return {
+            **{"id": name, "object": "model", "created": 0, "owned_by": "earvox"},
+            **{"adapter": adapter, "revision": found and found.revision},
+            **{"protocol": point.protocol, "policy": point.policy, "value": point.value},
+            "values": sorted(value for value in values if value is not None),
+        }

@@ -1,0 +1,95 @@
+"""A decoder replica: one engine, and the sessions of the streams that it holds."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from ray import serve
+from ray.serve.request_router import RequestRouter
+
+from earvox.blocks import Block
+from earvox.decoding.batching import decide
+from earvox.decoding.boundaries import Boundary
+from earvox.decoding.session import Memory, Session, Setup
+from earvox.engine import Engine
+from earvox.records import Step
+
+log = logging.getLogger("ray.serve")
+Asks = Sequence[tuple[str, Boundary]]  # each with its lease
+
+
+class Answer(NamedTuple):
+    step: Step
+    memory: Memory
+    compute_seconds: float  # of its batch
+
+
+class Decoder:
+    def __init__(self, load: Callable[[], Engine], threads: int) -> None:
+        self._name = serve.get_replica_context().replica_id.unique_id
+        self._sessions: dict[str, Session] = {}
+        self._thread = ThreadPoolExecutor(1)  # The engine's, so that Serve's calls get through.
+        self._engine = self._thread.submit(_start, load, threads).result()
+
+    async def hold(
+        self, lease: str, setup: Setup, memory: Memory, blocks: Sequence[Block]
+    ) -> AsyncIterator[str]:
+        """Take a stream on until the call is cancelled. Serve counts it as an ongoing request."""
+        self._sessions[lease] = session = Session(self._engine.prompter, setup)
+        try:
+            session.recall(memory, blocks)
+            yield self._name
+            await asyncio.Event().wait()
+        finally:
+            del self._sessions[lease]
+
+    async def decide(self, asks: Asks) -> list[Answer | None]:
+        """None for a stream that is not held here, or whose block made the engine fail."""
+        sessions = [self._sessions.get(lease) for lease, _ in asks]
+        for session, (_, boundary) in zip(sessions, asks, strict=True):
+            if session:
+                session.pending.append(boundary)
+        held = [session for session in sessions if session]
+        answers = await asyncio.wrap_future(self._thread.submit(answer, self._engine, held))
+        return [answers.get(session) if session else None for session in sessions]
+
+
+def answer(engine: Engine, sessions: Sequence[Session]) -> dict[Session, Answer]:
+    """Each session has one pending boundary. One that fails is left out, and costs only time."""
+    started = time.perf_counter()
+    try:
+        steps = {s: step for done in decide(engine, sessions) for s, step in done.steps.items()}
+    except Exception as error:
+        # The message could quote a prompt.
+        log.error("The engine failed on %d streams: %s", len(sessions), type(error).__name__)
+        halves = (sessions[::2], sessions[1::2]) if len(sessions) > 1 else ()
+        return {s: found for half in halves for s, found in answer(engine, half).items()}
+    seconds = time.perf_counter() - started
+    return {session: Answer(step, session.memory(), seconds) for session, step in steps.items()}
+
+
+def _start(load: Callable[[], Engine], threads: int) -> Engine:
+    import torch
+
+    torch.set_num_threads(threads)
+    engine = load()
+    gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
+    return engine
+
+
+class ToHolder(RequestRouter):
+    """Sends a call to the replica that its session id names; any other to the least busy."""
+
+    async def choose_replicas(
+        self, candidate_replicas: list[Any], pending_request: Any = None
+    ) -> list[list[Any]]:
+        if pending_request is None:
+            return [candidate_replicas]
+        pending_request.routing_context.should_backoff = True
+        wanted = pending_request.metadata.session_id
+        holder = [r for r in candidate_replicas if r.replica_id.unique_id == wanted]
+        return [holder or candidate_replicas]
