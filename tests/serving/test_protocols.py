@@ -5,6 +5,7 @@ import base64
 import io
 import json
 import subprocess
+from contextlib import ExitStack
 
 import httpx
 import numpy as np
@@ -176,7 +177,7 @@ def test_other_sites_are_refused(server):
 
 def test_one_too_many_is_refused_and_a_vanished_client_frees_its_slot(server, talk, expected):
     until(lambda: server.metric("streams") == 0)
-    sockets = [connect(server.socket_url()) for _ in range(40)]
+    sockets = [ExitStack().enter_context(connect(server.socket_url())) for _ in range(40)]
     until(lambda: server.metric("streams") == 40)
     with pytest.raises(ServiceError, match="full"):
         list(Client(server.url).translate([talk[1]], "de"))

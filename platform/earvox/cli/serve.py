@@ -10,7 +10,7 @@ from earvox.cli import options
 @click.option(
     "--adapter",
     type=options.CommaList(),
-    help="Adapters, each DIR or NAME=DIR. The first is the default.",
+    help="Adapters, each DIR or NAME=DIR. The first is the default; it may be `base`.",
 )
 @click.option("--to", help="The language for clients that name none.")
 @options.decoding

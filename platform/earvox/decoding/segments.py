@@ -12,9 +12,9 @@ from earvox.decoding.voice import FRAME, Detector
 SPEECH, SILENCE = 0.5, 0.35  # Between these probabilities a frame is like the one before.
 ONSET = 3 * FRAME  # Less speech than this is a click.
 LEAD, TAIL = round(0.6 * RATE), round(0.3 * RATE)  # silence that a segment keeps at its ends
-PAUSE = round(0.55 * RATE)
+PAUSE = round(0.65 * RATE)
 # From this share of the longest segment on, ever shorter pauses end it.
-PATIENCE = 0.6
+PATIENCE = 0.25
 STRIDE = 8 * FRAME  # between looks at the audio, beside those at the ends of blocks
 
 

@@ -32,7 +32,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
     key, adapters = settings.api_key(), named_adapters(settings.adapter)
     if settings.min_replicas > (settings.max_replicas or settings.min_replicas):
         raise UserError("--min-replicas is above --max-replicas; lower it")
-    found = list({adapter.uri: adapter for adapter in adapters.values()}.values())
+    found = list({adapter.uri: adapter for adapter in adapters.values() if adapter}.values())
     checkpoint = choices.choose_model(settings, None, cluster, found)
     catalogue = Catalogue(settings, checkpoint, adapters)
     engine, device = choices.choose_engine(settings, None, cluster), cluster.device(settings.device)

@@ -44,9 +44,10 @@ class Wishes(pydantic.BaseModel, frozen=True, str_max_length=200):
             raise Refusal("invalid_request", f"{first['loc'][0]}: {first['msg']}") from error
 
 
-def named_adapters(entries: list[str]) -> dict[str, Adapter]:
-    found: dict[str, Adapter] = {}
-    for entry in entries:
+def named_adapters(entries: list[str]) -> dict[str, Adapter | None]:
+    """The first is the default. The base model is among them, as None."""
+    found: dict[str, Adapter | None] = {BASE: None} if entries[:1] == [BASE] else {}
+    for entry in (entry for entry in entries if entry != BASE):
         name, equals, folder = entry.partition("=")
         is_named = equals and "/" not in name
         adapter = find_adapter(folder if is_named else entry)
@@ -54,20 +55,23 @@ def named_adapters(entries: list[str]) -> dict[str, Adapter]:
         if name in {*found, BASE, ""}:
             raise UserError(f"the name {name!r} is taken; write --adapter NAME={adapter.uri}")
         found[name] = adapter
-    return found
+    return found | {BASE: None}
 
 
 class Catalogue:
     def __init__(
-        self, settings: ServeSettings, checkpoint: Checkpoint, adapters: Mapping[str, Adapter]
+        self,
+        settings: ServeSettings,
+        checkpoint: Checkpoint,
+        adapters: Mapping[str, Adapter | None],
     ) -> None:
         is_path = checkpoint.name.startswith(("/", storage.S3))
         self.model = storage.name(checkpoint.name) if is_path else checkpoint.name
         self._settings, self._checkpoint = settings, replace(checkpoint, name=self.model)
-        self.adapters: dict[str, Adapter | None] = {**adapters, BASE: None}  # The first is default.
-        seconds = defaults.block_length(list(adapters.values()), settings.block_seconds)
-        self._decoding = defaults.Decoding(self._checkpoint, list(adapters.values()), seconds)
-        for adapter in adapters.values():
+        self.adapters, found = adapters, list(filter(None, adapters.values()))
+        seconds = defaults.block_length(found, settings.block_seconds)
+        self._decoding = defaults.Decoding(self._checkpoint, found, seconds)
+        for adapter in found:
             adapter.check_base(checkpoint)
         for name in self.adapters:
             self._point(name, Wishes())

@@ -3,23 +3,28 @@
 import asyncio
 import gc
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import numpy as np
 from ray import serve
 from ray.serve.request_router import RequestRouter
 
+from earvox.audio import RATE
 from earvox.blocks import Block
 from earvox.decoding.batching import decide
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.session import Memory, Session, Setup
-from earvox.engine import Engine
+from earvox.engine import Engine, ProposalRequest
+from earvox.prompts import Pair
 from earvox.records import Step
 
 log = logging.getLogger("ray.serve")
 Asks = Sequence[tuple[str, Boundary]]  # each with its lease
+UNUSED_SECONDS = 60  # after which a lease lapses: a gateway that has died cancels none
 
 
 class Answer(NamedTuple):
@@ -32,6 +37,7 @@ class Decoder:
     def __init__(self, load: Callable[[], Engine], threads: int) -> None:
         self._name = serve.get_replica_context().replica_id.unique_id
         self._sessions: dict[str, Session] = {}
+        self._unused: set[str] = set()
         self._thread = ThreadPoolExecutor(1)  # The engine's, so that Serve's calls get through.
         self._engine = self._thread.submit(_start, load, threads).result()
 
@@ -43,13 +49,17 @@ class Decoder:
         try:
             session.recall(memory, blocks)
             yield self._name
-            await asyncio.Event().wait()
+            while lease not in self._unused:
+                self._unused.add(lease)
+                await asyncio.sleep(UNUSED_SECONDS)
         finally:
+            self._unused.discard(lease)
             del self._sessions[lease]
 
     async def decide(self, asks: Asks) -> list[Answer | None]:
         """None for a stream that is not held here, or whose block made the engine fail."""
         sessions = [self._sessions.get(lease) for lease, _ in asks]
+        self._unused.difference_update(lease for lease, _ in asks)
         for session, (_, boundary) in zip(sessions, asks, strict=True):
             if session:
                 session.pending.append(boundary)
@@ -77,6 +87,10 @@ def _start(load: Callable[[], Engine], threads: int) -> Engine:
 
     torch.set_num_threads(threads)
     engine = load()
+    # The first pass is slow, and no stream should pay for it.
+    silence = [Block(np.zeros(RATE, np.float32))]
+    prompt = engine.prompter.single_turn(Pair("en", "en"), silence, final=True)
+    engine.propose([ProposalRequest(prompt, 2, -math.inf)])
     gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
     return engine
 

@@ -14,6 +14,7 @@ from earvox.text import units
 from earvox.vocabulary import Tokens
 
 EMPTY_PREFIX_SHARE = 0.25  # of single-turn rows
+STALLED_SHARE = 0.5  # of delayed chains: these commit nothing for one long stretch
 
 
 class Row(NamedTuple):
@@ -62,7 +63,7 @@ class RowMaker:
     delayed_share: float = 0.0
 
     def __call__(self, lesson: Lesson, rng: random.Random) -> list[Row]:
-        holding = rng.random() if rng.random() < self.delayed_share else 0.0
+        holding, stall = self._delay(len(lesson.blocks), rng)
         rows: list[Row] = []
         turns: list[Turn] = []
         owed: list[str] = []
@@ -74,9 +75,19 @@ class RowMaker:
                 rows.append(self._row(lesson, turns, block, due, rng))
                 held = owed and rng.random() < holding
                 count = rng.choice([0, rng.randrange(len(owed))]) if held else len(owed)
+                count = 0 if len(turns) in stall else count
             turns.append(Turn(block, self.prompter.answer("".join(owed[:count]), first=first)))
             del owed[:count]
         return rows
+
+    def _delay(self, boundaries: int, rng: random.Random) -> tuple[float, range]:
+        """How often a boundary holds text back, and the boundaries that commit nothing."""
+        if rng.random() >= self.delayed_share:
+            return 0.0, range(0)
+        if rng.random() >= STALLED_SHARE:
+            return rng.random(), range(0)
+        # Drawn from beyond both ends, so that many stalls last from the start or to the end.
+        return rng.random() / 2, range(*sorted(rng.sample(range(-1, boundaries + 2), 2)))
 
     def length(self, lesson: Lesson) -> int:
         """The positions of its longest row."""
