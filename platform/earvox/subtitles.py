@@ -1,7 +1,6 @@
 """Steps as subtitles, timed by when the speech was spoken."""
 
 import html
-import textwrap
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import count
@@ -11,6 +10,7 @@ import srt
 
 from earvox.languages import UNSPACED
 from earvox.records import Step
+from earvox.text import units
 
 LINE_CHARACTERS, UNSPACED_LINE_CHARACTERS = 42, 20
 SHORTEST_SECONDS = 1.0  # of a segment's cues together
@@ -23,7 +23,7 @@ class Cues:
     """Text is committed later than it was spoken, so a segment's text is spread over its speech."""
 
     def __init__(self, language: str) -> None:
-        self._spaced = language not in UNSPACED
+        self._language, self._spaced = language, language not in UNSPACED
         self._width = LINE_CHARACTERS if self._spaced else UNSPACED_LINE_CHARACTERS
         self._steps: list[Step] = []
         self._numbers, self._shown_until = count(1), 0.0
@@ -63,12 +63,21 @@ class Cues:
 
     def _even_lines(self, text: str) -> list[str]:
         """As few as will hold it, and of like length, so that no word is left on its own."""
-        widest = textwrap.wrap(text, self._width, break_on_hyphens=False)
-        for width in range(len(text) // max(1, len(widest)) or 1, self._width):
-            lines = textwrap.wrap(text, width, break_on_hyphens=False)
-            if len(lines) == len(widest) and (" " not in text or " ".join(lines) == text):
-                return lines
-        return widest
+        pieces = units(text, self._language)
+        fewest = len(_wrapped(pieces, self._width))
+        widths = range(min(len(text) // max(1, fewest), self._width), self._width + 1)
+        return next(lines for width in widths if len(lines := _wrapped(pieces, width)) == fewest)
+
+
+def _wrapped(pieces: list[str], width: int) -> list[str]:
+    """textwrap would part a letter from its marks."""
+    lines: list[str] = []
+    for piece in pieces:
+        if lines and len(lines[-1]) + len(piece) <= width:
+            lines[-1] += piece
+        else:
+            lines.append(piece.lstrip())
+    return lines
 
 
 def as_srt(cue: srt.Subtitle) -> str:

@@ -83,3 +83,5 @@ def test_subtitles_follow_the_speech_and_are_readable_and_free_of_markup():
 def test_subtitles_without_spaces_have_short_lines():
     _, *cues = srt.parse(written("srt", "好" * 49 + "。", "zh"))
     assert [len(line) for cue in cues for line in cue.content.splitlines()] == [17, 17, 16]
+    _, *cues = srt.parse(written("srt", "ที่นี่" * 12, "th"))
+    assert all(line[0] in "ทน" for cue in cues for line in cue.content.splitlines())

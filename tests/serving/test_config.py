@@ -13,9 +13,6 @@ from websockets import InvalidStatus
 from websockets.sync.client import connect
 
 from earvox.client import Client, ServiceError
-from earvox.decoding.boundaries import boundaries
-from earvox.decoding.session import Session
-from earvox.serving.decoder import answer
 from earvox.serving.settings import ServeSettings
 from serving.browser import browser_page
 from serving.servers import started
@@ -91,19 +88,3 @@ def test_mistakes_get_one_line(capsys, monkeypatch, options, cause):
     assert cause in refusal(
         capsys, "serve", "--model", "miniature", "--port", free_port(), *options
     )
-
-
-def test_a_block_that_fails_the_engine_costs_only_its_stream(local, talk, monkeypatch):
-    engine, setup = local.engine, local.session("de", policy="confidence").setup
-    heard, propose = boundaries(talk[1], 2.0)[:3], local.engine.propose
-    sessions = [Session(engine.prompter, setup) for _ in heard]
-    for session, boundary in zip(sessions, heard, strict=True):
-        session.pending.append(boundary)
-
-    def fragile(requests):
-        if any(heard[1].block in request.prompt for request in requests):
-            raise ValueError
-        return propose(requests)
-
-    monkeypatch.setattr(engine, "propose", fragile)
-    assert answer(engine, sessions).keys() == {sessions[0], sessions[2]}

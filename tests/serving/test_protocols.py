@@ -62,7 +62,10 @@ def test_each_stream_picks_its_adapter_language_and_policy(server, talk, local, 
 def test_openais_realtime_client(server, talk, expected):
     sent = pcm(soxr.resample(talk[1], 16_000, 24_000))
     client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused")
-    with client.realtime.translations.connect(model="gpt-realtime-translate") as connection:
+    with client.realtime.translations.connect(
+        model="gpt-realtime-translate", websocket_connection_options={"ping_timeout": None}
+    ) as connection:
+        assert connection._connection.ping_timeout is None
         connection.session.update(session={"audio": {"output": {"language": "de"}}})
         for at in range(0, len(sent), 9601):  # Some samples are cut in two.
             piece = base64.b64encode(sent[at : at + 9601]).decode()

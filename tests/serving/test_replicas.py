@@ -25,7 +25,7 @@ def sweep(server, corpus, out, *options):
 
 def test_replicas_scale_up_under_a_sweep_whose_traces_are_the_librarys(server, local, tmp_path):
     command = sweep(server, write_corpus(tmp_path / "in", 24, 71), tmp_path / "out", "--paced")
-    command += ["--values=0,4", "--streams", "20"]
+    command.append("--values=0,4")
     with subprocess.Popen([*EARVOX, *command], stdout=subprocess.DEVNULL) as process:
         until(lambda: len(server.replicas()) == 2)
     assert process.returncode == 0

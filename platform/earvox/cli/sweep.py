@@ -49,7 +49,9 @@ _LIST = options.CommaList()
     "  [default: for segmented talks, and recordings over 45 s]",
 )
 @click.option("--endpoint", metavar="URL", help="Decode through `earvox serve`, not a --model.")
-@click.option("--streams", type=int, help="Open at once at the endpoint.  [default: 32]")
+@click.option(
+    "--streams", type=int, help="Open at once at the endpoint.  [default: half of its limit]"
+)
 @click.option("--paced", is_flag=True, help="Send the endpoint its audio in real time.")
 @options.scale
 def sweep(corpora: tuple[str, ...], no_comet: bool, **given: Any) -> None:

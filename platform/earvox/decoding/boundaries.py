@@ -11,7 +11,7 @@ class Boundary(NamedTuple):
     block: Block
     end_samples: int  # since the stream began
     final: bool = False
-    empty: bool = False  # the block is padding only
+    empty: bool = False  # the block is padding or silence
     speech: tuple[int, int] | None = None  # where the block's starts and ends, if it has any
 
 

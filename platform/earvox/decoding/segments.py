@@ -1,6 +1,6 @@
 """A talk as segments that end at pauses, with the silence between them left out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -22,10 +22,7 @@ class Segmenter:
     """Takes a Cutter's place. Positions are in samples since the stream began."""
 
     def __init__(
-        self,
-        block_seconds: float,
-        longest_seconds: float,
-        detect: Callable[[np.ndarray], Sequence[float]] | None = None,
+        self, block_seconds: float, longest_seconds: float, detect: Detector | None = None
     ) -> None:
         self._size, self._longest = block_samples(block_seconds), block_samples(longest_seconds)
         self._detect = detect or Detector()
@@ -52,6 +49,7 @@ class Segmenter:
         boundaries = list(self._look())
         boundaries.append(self._close(self._start if self._segment is None else self._total))
         self._speaking, self._changed = False, self._judged
+        self._detect.reset()
         return boundaries
 
     def _look(self) -> Iterator[Boundary]:
@@ -77,6 +75,7 @@ class Segmenter:
             end = min(self._judged, self._changed + TAIL)
             yield from self._blocks(end - 1)
             yield self._close(end)
+            self._detect.reset()
 
     def _pause(self, age: int) -> float:
         """How long a pause has to be to end a segment of this age."""
@@ -97,8 +96,11 @@ class Segmenter:
         return self._start + skipped + int(np.square(frames).sum(1).argmin()) * FRAME + FRAME // 2
 
     def _close(self, end: int) -> Boundary:
-        boundary, self._segment = self._take(end)._replace(final=True), None
-        return boundary
+        is_whole, self._segment = self._segment == self._start, None
+        boundary = self._take(end)._replace(final=True)
+        first, last = boundary.speech or (0, 0)
+        # What a forced cut leaves may be all but silence, for which a model would invent text.
+        return boundary._replace(empty=True) if is_whole and last - first < ONSET else boundary
 
     def _take(self, end: int) -> Boundary:
         samples = self._held[: max(0, end - self._start)]

@@ -25,6 +25,10 @@ def _network() -> Any:
 class Detector:
     def __init__(self) -> None:
         self._held = np.zeros(_CONTEXT, np.float32)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget what was heard. After loud speech, the network takes quiet speech for silence."""
         self._state = dict.fromkeys("hc", np.zeros((1, 1, 128), np.float32))
 
     def __call__(self, samples: np.ndarray) -> list[float]:

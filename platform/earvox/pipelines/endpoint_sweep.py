@@ -22,7 +22,7 @@ from earvox.pipelines import score, stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
 from earvox.pipelines.sweep import lead_in_for, refuse_trained_on
-from earvox.pipelines.sweep_settings import SweepSettings
+from earvox.pipelines.sweep_settings import MAX_STREAMS, SweepSettings
 from earvox.prompts import Pair
 from earvox.records import OperatingPoint, Rejection, Rollout, Utterance
 from earvox.runs.folder import RunFolder
@@ -33,7 +33,7 @@ from earvox.runs.shard import Ledger, Shard
 THE_SERVICES = ["model", "engine", "device", "replicas", "tensor_parallel", "batch_size"]
 THE_SERVICES += ["block_seconds", "merge_tail", "calibration"]
 PASSING = (LOST, "too_many_streams", "shutting_down")
-RETRIES = 12  # over about two minutes
+RETRIES, PATIENCE_SECONDS = 12, 120
 
 
 def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], score.Result]:
@@ -67,9 +67,10 @@ def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], scor
         if not settings.allow_trained_on:
             seen = {name: set(client.get("/v1/trained_on", adapter=name)) for name in names}
             refuse_trained_on(job.inventory, seen)
-        record = job.finish(
-            partial(_Streams(settings, client, points).outcomes, job.inventory), dict
-        )
+        # By default that is more than all of its replicas are meant to hold, so they all start.
+        count = settings.streams or min(MAX_STREAMS, max(1, listing["max_streams"] // 2))
+        streams = _Streams(settings, client, points, count)
+        record = job.finish(partial(streams.outcomes, job.inventory), dict)
         return record, score.run(folder, cluster, settings.comet or None)
 
 
@@ -79,16 +80,17 @@ def _default(name: str) -> Any:
 
 class _Streams:
     def __init__(
-        self, settings: SweepSettings, client: Client, points: list[OperatingPoint]
+        self, settings: SweepSettings, client: Client, points: list[OperatingPoint], count: int
     ) -> None:
         self._settings, self._client, self._points = settings, client, points
         self._lead_in, self._stopped = lead_in_for(settings), threading.Event()
         self._longest = settings.longest_seconds(audio.MAX_SECONDS)
-        self._streams = ThreadPoolExecutor(settings.streams)
+        self._streams = ThreadPoolExecutor(count)
+        self._at_once, self._answered_at = count // len(points) + 2, time.monotonic()
 
     def outcomes(self, inventory: Inventory, done: set[str]) -> Iterator[stages.Outcome]:
         marks = inventory.fingerprints
-        utterances = ThreadPoolExecutor(self._settings.streams // len(self._points) + 2)
+        utterances = ThreadPoolExecutor(self._at_once)
         try:
             with stages.progress(len(marks), len(done), "utterances") as bar:
                 for outcome in utterances.map(self._outcome, inventory.utterances(done)):
@@ -113,7 +115,7 @@ class _Streams:
                 recordings = [Recording(utterance, samples, setups)]
                 rollouts += with_offline(self._decode, recordings, self._lead_in)
             except ServiceError as error:
-                if error.code != "invalid_language":
+                if error.code not in ("invalid_language", "decoder_failed"):
                     raise
                 rejections.append(Rejection(utterance.id, str(error), to))
         notes = {"rejected": [asdict(rejection) for rejection in rejections]}
@@ -125,7 +127,7 @@ class _Streams:
             sleep=self._stopped.wait,  # type: ignore[arg-type]
             retry=tenacity.retry_if_exception(lambda e: getattr(e, "code", None) in PASSING),
             wait=tenacity.wait_random_exponential(max=30),
-            stop=tenacity.stop_after_attempt(RETRIES) | tenacity.stop_when_event_set(self._stopped),
+            stop=self._gives_up,
             reraise=True,
         )
         streams = [
@@ -134,6 +136,13 @@ class _Streams:
             for setup in recording.setups
         ]
         return [stream.result() for stream in streams]
+
+    def _gives_up(self, state: Any) -> bool:
+        """A stream waits for room for as long as the others get on."""
+        is_waiting = state.outcome.exception().code == "too_many_streams"
+        moving = time.monotonic() - self._answered_at < PATIENCE_SECONDS
+        tired = state.attempt_number >= RETRIES and not (is_waiting and moving)
+        return tired or self._stopped.is_set()
 
     def _stream(self, recording: Recording, setup: Setup, lead_in: LeadIn) -> Rollout:
         utterance, (source, to) = recording.utterance, setup.pair
@@ -146,6 +155,7 @@ class _Streams:
             packets, to, source=source, vad=vad, **asdict(setup.point)
         ):
             steps.append(step := step_of(message))
+            self._answered_at = time.monotonic()
             # With these, the computation-aware measures give the times at which the text arrived.
             free, shown = max(shown, step.end_seconds), time.monotonic() - started
             waited = max(0.0, shown - free)

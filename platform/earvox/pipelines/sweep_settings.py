@@ -18,6 +18,8 @@ from earvox.policies import Confidence, make_policy, policy_class
 from earvox.prompts import ProtocolName
 from earvox.records import BASE, OperatingPoint, Utterance
 
+MAX_STREAMS = 1024
+
 
 class SweepSettings(CorpusJob, frozen=True):
     command: ClassVar[str] = "sweep"
@@ -35,7 +37,7 @@ class SweepSettings(CorpusJob, frozen=True):
     calibration: int = Field(64, ge=0)
 
     endpoint: str | None = Field(None, exclude=True)
-    streams: int = Field(32, gt=0, le=1024, exclude=True)
+    streams: int | None = Field(None, gt=0, le=MAX_STREAMS, exclude=True)
     allow_trained_on: bool = Field(False, exclude=True)
     comet: str = Field(DEFAULT_MODEL, exclude=True)  # empty for none
 

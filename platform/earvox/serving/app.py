@@ -25,7 +25,9 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 def build(args: Mapping[str, Any]) -> Any:
     """The `import_path` of a Serve config, whose `args` are the options of `earvox serve`."""
     given = {"source" if name == "from" else name: value for name, value in args.items()}
-    return _application(ServeSettings.parse_keys("args.", given), Cluster(), lambda: HEAD)
+    cluster = Cluster()
+    cluster.is_private = False  # Serve runs this on a cluster, which may yet grow.
+    return _application(ServeSettings.parse_keys("args.", given), cluster, lambda: HEAD)
 
 
 def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], str]) -> Any:

@@ -40,6 +40,8 @@ class Decoder:
         self._unused: set[str] = set()
         self._thread = ThreadPoolExecutor(1)  # The engine's, so that Serve's calls get through.
         self._engine = self._thread.submit(_start, load, threads).result()
+        self._trial = self._thread.submit(_try, self._engine)
+        self._trial.result()  # The first pass is slow, and no stream should pay for it.
 
     async def hold(
         self, lease: str, setup: Setup, memory: Memory, blocks: Sequence[Block]
@@ -65,7 +67,14 @@ class Decoder:
                 session.pending.append(boundary)
         held = [session for session in sessions if session]
         answers = await asyncio.wrap_future(self._thread.submit(answer, self._engine, held))
+        if len(answers) < len(held):
+            self._trial = self._thread.submit(_try, self._engine)
         return [answers.get(session) if session else None for session in sessions]
+
+    def check_health(self) -> None:
+        """If the engine has failed on silence too, it is broken, and Serve replaces the replica."""
+        if self._trial.done():
+            self._trial.result()
 
 
 def answer(engine: Engine, sessions: Sequence[Session]) -> dict[Session, Answer]:
@@ -87,12 +96,14 @@ def _start(load: Callable[[], Engine], threads: int) -> Engine:
 
     torch.set_num_threads(threads)
     engine = load()
-    # The first pass is slow, and no stream should pay for it.
+    gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
+    return engine
+
+
+def _try(engine: Engine) -> None:
     silence = [Block(np.zeros(RATE, np.float32))]
     prompt = engine.prompter.single_turn(Pair("en", "en"), silence, final=True)
     engine.propose([ProposalRequest(prompt, 2, -math.inf)])
-    gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
-    return engine
 
 
 class ToHolder(RequestRouter):

@@ -92,7 +92,8 @@ class Gateway:
         await protocol(self._service, socket).run()
 
     async def _models(self, _: Request) -> Response:
-        return JSONResponse(self._service.catalogue.listing())
+        limit = {"max_streams": self._service.settings.max_streams}
+        return JSONResponse(self._service.catalogue.listing() | limit)
 
     async def _trained_on(self, request: Request) -> Response:
         """Digests of an adapter's recordings, by which a sweep keeps them out."""

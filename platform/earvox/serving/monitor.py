@@ -18,5 +18,5 @@ class Monitor:
         self.lag = histogram("earvox_lag_seconds", "From a block's end to its text", SECONDS)
         self.queued = histogram("earvox_queue_seconds", "From a block's end to its batch", SECONDS)
         self.batches = histogram("earvox_batch_streams", "Streams in a batch", SIZES)
-        self.moves = Counter("earvox_moves", "Times that a stream lost its replica", registry=ours)
+        self.moves = Counter("earvox_moves", "Times that a stream lost its lease", registry=ours)
         self.refusals = Counter("earvox_refusals", "Refusals, by code", ["code"], registry=ours)

@@ -14,6 +14,7 @@ _KINDS = {
     "too_large": (413, 1009),
     "too_many_streams": (429, 1013),
     "decoder_failed": (500, 1011),
+    "no_decoder": (503, 1013),
     "shutting_down": (503, 1012),
 }
 MAX_MESSAGE = 600  # It may quote the client.

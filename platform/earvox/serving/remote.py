@@ -83,7 +83,7 @@ class Decoders:
         self.monitor.batches.observe(len(batch))
         try:
             answers = await handle.decide.remote([(one.lease, one.boundary) for one in batch])
-        except _LOST:
+        except Exception:  # Whatever it was, each stream tries again, and none is left waiting.
             answers = [None] * len(batch)
         for one, answer in zip(batch, answers, strict=True):
             if not one.answer.cancelled():
@@ -121,7 +121,7 @@ class RemoteSession:
                 return answer
             self._decoders.monitor.moves.inc()
             self.release()
-            await asyncio.sleep(0.2 * attempt)  # Serve takes a moment to learn of a death.
+            await asyncio.sleep(0.2 * attempt**2)  # Serve takes a moment to learn of a death.
         raise Refusal("decoder_failed", "the decoder keeps failing on this audio")
 
     def change(self, setup: Setup) -> None:

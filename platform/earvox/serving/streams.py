@@ -61,7 +61,7 @@ async def _patiently(work: Awaitable[Result]) -> Result:
         async with asyncio.timeout(RECOVERY_SECONDS):
             return await work
     except TimeoutError as error:
-        raise Refusal("decoder_failed", "no decoder answers; try again later") from error
+        raise Refusal("no_decoder", "no decoder answers; try again later") from error
 
 
 class Service:

@@ -43,7 +43,7 @@ class Uploads:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with self._service.admitted(), suppress(ClientDisconnect):
+            with self._service.admitted(), suppress(ClientDisconnect, TimeoutError):
                 form = await self._form(scope, receive)
                 try:
                     await _unless_gone(receive, self._respond(form, scope, receive, send))
@@ -105,7 +105,8 @@ class Uploads:
 
         async def event(data: object) -> None:
             body = f"data: {json.dumps(data)}\n\n".encode()
-            await send({"type": "http.response.body", "body": body, "more_body": True})
+            async with asyncio.timeout(self._service.settings.idle_seconds):  # It may stop reading.
+                await send({"type": "http.response.body", "body": body, "more_body": True})
 
         async def emit(answer: Answer) -> None:
             if text := answer.step.text:

@@ -21,7 +21,7 @@ class Habits(NamedTuple):
 
 PAPER = Habits(5e-6, 64, 1, 6000, 3, 4)
 SMALL_OMNI = Habits(3e-3, 8, 8, 1000, 10, 8)
-WHISPER = Habits(3e-4, 16, 4, 6000, 6, 2)
+WHISPER = Habits(1e-4, 16, 4, 6000, 6, 2)
 
 
 @dataclass(frozen=True)
