@@ -13,6 +13,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from earvox.serving.app import KEEP_MEMORY
+
 BIN = Path(sys.executable).parent
 
 
@@ -50,7 +52,7 @@ def simulstream(processor: Mapping[str, object], count: int, threads: int) -> It
             Path(folder, f"{port}.yaml").write_text(yaml.safe_dump(config))
             command = [BIN / "simulstream_server", "--server-config", f"{port}.yaml"]
             command += ["--speech-processor-config", "processor.yaml"]
-            environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+            environment = os.environ | KEEP_MEMORY | {"OMP_NUM_THREADS": str(threads)}
             stack.enter_context(
                 _running(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
             )

@@ -44,7 +44,6 @@ async def _stream(url: str, script: list[np.ndarray], start: float, end: float) 
 
     async with websockets.connect(url, compression=None, ping_interval=None, close_timeout=1) as s:
         listening, now = asyncio.create_task(listen(s)), start
-        await s.send(json.dumps({"target_lang": "de"}))
         for sentence in script:
             for at in range(0, len(sentence), FRAME):
                 if (now := now + len(frame := sentence[at : at + FRAME]) / RATE) > end:
@@ -81,7 +80,7 @@ def holds(urls: Sequence[str], streams: int, seconds: float) -> bool:
 def most(name: str, urls: Sequence[str], first: int, seconds: float) -> int:
     """Doubles the load until it fails, and then narrows it down to a tenth."""
     print(name, flush=True)
-    asyncio.run(_load(urls, 4, 6))
+    asyncio.run(_load(urls, first, 10))  # to warm up
     low, high = 0, None
     while high is None or high - low > max(1, low // 10):
         streams = max(first, 2 * low) if high is None else (low + high) // 2
@@ -95,13 +94,13 @@ def most(name: str, urls: Sequence[str], first: int, seconds: float) -> int:
 @click.option("--first", default=32, help="Streams in the first trial.")
 def main(adapter: str, seconds: float, first: int) -> None:
     cores, adapter = len(os.sched_getaffinity(0)), os.path.abspath(adapter)  # noqa: PTH100
-    processor = {"adapter": adapter, "vad": False, "speech_chunk_size": BLOCK / RATE}
+    processor = {"adapter": adapter, "to": "de", "vad": False, "speech_chunk_size": BLOCK / RATE}
     found = {}
     for name, copies in (("simulstream", 1), ("simulstream, a server for each core", cores)):
         with servers.simulstream(processor, copies, threads=1) as urls:
             found[name] = most(name, urls, first, seconds)
-    replicas = ["--min-replicas", cores - 1, "--max-replicas", cores, "--streams-per-replica", 4096]
-    with servers.earvox("--adapter", adapter, "--no-vad", *replicas) as (url, _):
+    replicas = ["--min-replicas", cores, "--max-replicas", cores, "--streams-per-replica", 4096]
+    with servers.earvox("--adapter", adapter, "--to", "de", "--no-vad", *replicas) as (url, _):
         urls = [f"ws{url.removeprefix('http')}/v1/simulstream"]
         ours = most("earvox", urls, max(first, 2 * found["simulstream"]), seconds)
     for name, theirs in found.items():

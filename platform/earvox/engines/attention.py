@@ -105,7 +105,11 @@ class Decoding:
         for line, row in zip(table, slots, strict=True):
             line[self._column - len(row) : self._column] = row
         placed = torch.from_numpy(table).to(pool.device)
-        self._kv = [_gather(layer, placed).contiguous() for layer in pool]
+        # Each head's vector is picked on its own, so that one copy also puts them in order.
+        heads, size = pool.shape[-2:]
+        within = torch.arange(2 * heads, device=pool.device).view(2, 1, heads, 1)
+        vectors = placed[:, None] * (2 * heads) + within
+        self._kv = [F.embedding(vectors, layer.view(-1, size)) for layer in pool]
         self.positions = torch.tensor(lengths, device=pool.device)
         columns = torch.arange(table.shape[1], device=pool.device)
         self._bias = _bias(

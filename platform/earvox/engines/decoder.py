@@ -1,6 +1,7 @@
 """A transformers decoder run over a pool of key-value states that prompts share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -130,9 +131,9 @@ class Decoder:
     def _passes(self, starts: list[int], slots: list[np.ndarray]) -> Iterator[list[Span]]:
         """In order of their starts, so that no span comes before one whose states it reads."""
         spans = [
-            Span(row, start, min(start + SPAN_TOKENS, len(slots[row])))
+            Span(row, start, end)
             for row, first in enumerate(starts)
-            for start in range(first, len(slots[row]), SPAN_TOKENS)
+            for start, end in _even_parts(first, len(slots[row]))
         ]
         batch: list[Span] = []
         longest = 0
@@ -145,3 +146,9 @@ class Decoder:
             batch.append(span)
             longest = max(longest, cost)
         yield batch
+
+
+def _even_parts(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """A pass pads its spans to the longest, so a short remainder would cost a full one."""
+    count = -(-(end - start) // SPAN_TOKENS)
+    return pairwise(start + (end - start) * part // max(count, 1) for part in range(count + 1))

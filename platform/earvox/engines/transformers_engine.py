@@ -9,6 +9,7 @@ from torch import Tensor
 from earvox.engine import Choice, Draft, DraftRequest, ProposalRequest, Score, ScoreRequest, Work
 from earvox.engines.decoder import Decoder
 from earvox.engines.lora import PeftAdapters
+from earvox.models import onednn
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.family import Family
@@ -34,6 +35,7 @@ class TransformersEngine:
     ) -> None:
         self.prompter = family.prompter
         self._adapters = PeftAdapters(adapters, family, model)
+        onednn.speed_up(model)
         self._decoder = Decoder(family, model.eval(), pool_tokens)
         self._max_rows = family.encoder_batch * ROWS_PER_ENCODER_BATCH[self._decoder.device.type]
 

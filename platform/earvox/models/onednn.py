@@ -6,9 +6,13 @@ torch gives them to MKL, which runs at under half of oneDNN's speed on AMD's pro
 import torch
 from torch import Tensor, nn
 
+LEAST_ROWS = 128  # With fewer, preparing oneDNN's call costs more than it saves.
+
 
 class _Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
+        if input.numel() < LEAST_ROWS * self.in_features:
+            return super().forward(input)
         return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
 
 

@@ -19,6 +19,9 @@ NAME = "earvox"
 HEAD = "node:__internal_head__"
 GPU_STREAMS = 128
 OVERLOAD = 4  # Streams are refused at this many times what all replicas are meant to hold.
+# glibc would hand each batch's memory back to the system, and fault it in again for the next.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+ENVIRONMENT = {"env_vars": WORKER_ENVIRONMENT | KEEP_MEMORY}
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 
@@ -54,7 +57,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
 
     decoders = serve.deployment(
         Decoder,
-        ray_actor_options=placement.resources | {"runtime_env": {"env_vars": WORKER_ENVIRONMENT}},
+        ray_actor_options=placement.resources | {"runtime_env": ENVIRONMENT},
         autoscaling_config={
             "min_replicas": settings.min_replicas,
             "max_replicas": placement.replicas,
@@ -74,7 +77,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
     )
     return serve.deployment(
         Gateway,
-        ray_actor_options={"num_cpus": 0, "resources": {node(): 0.001}},
+        ray_actor_options={"num_cpus": 0, "resources": {node(): 0.001}, "runtime_env": ENVIRONMENT},
         max_replicas_per_node=1,  # for its port
         graceful_shutdown_wait_loop_s=0.1,
         graceful_shutdown_timeout_s=settings.drain_seconds + 15,
