@@ -11,6 +11,7 @@ from earvox.engine import Choice
 from earvox.prompts import prompt_length
 from earvox.records import OperatingPoint
 from earvox.training import split
+from earvox.training.delays import Delays
 from earvox.training.order import Order
 from earvox.training.packing import pack
 from earvox.training.rows import RowMaker
@@ -94,3 +95,11 @@ def test_workers_share_out_the_same_batches(workers, micro_batch):
         assert draws == list(range(7 * update, 7 * update + 7))
         seen += map(order.chain, draws)
     assert sorted(seen) == list(range(21)) != seen
+
+
+def test_delays_often_stall_throughout_or_leave_the_last_word_to_the_end():
+    drawn = [Delays(5, random.Random(seed)) for seed in range(500)]
+    counts = [[delays.committed(boundary, 6) for boundary in range(4)] for delays in drawn]
+    assert sum(not any(own) for own in counts) > 40
+    assert sum(own[-1] == 5 for own in counts) > 80
+    assert sum(own == [6] * 4 for own in counts) > 10

@@ -11,10 +11,10 @@ from earvox.blocks import Block
 from earvox.decoding.boundaries import boundaries
 from earvox.prompts import SINGLE_TURN, Pair, Prompt, Prompter, Turn, prompt_at, prompt_length
 from earvox.text import units
+from earvox.training.delays import Delays
 from earvox.vocabulary import Tokens
 
 EMPTY_PREFIX_SHARE = 0.25  # of single-turn rows
-STALLED_SHARE = 0.5  # of delayed chains: these commit nothing for one long stretch
 
 
 class Row(NamedTuple):
@@ -63,31 +63,23 @@ class RowMaker:
     delayed_share: float = 0.0
 
     def __call__(self, lesson: Lesson, rng: random.Random) -> list[Row]:
-        holding, stall = self._delay(len(lesson.blocks), rng)
+        delays = Delays(len(lesson.blocks), rng) if rng.random() < self.delayed_share else None
         rows: list[Row] = []
         turns: list[Turn] = []
         owed: list[str] = []
+        deltas = iter(lesson.deltas)
         for block, delta in lesson.steps():
-            first, count = not any(turn.tokens for turn in turns), 0
+            first = not any(turn.tokens for turn in turns)
+            # Where the chain has no say, a live model commits some of the last step's text.
+            owed += units(next(deltas, ""), lesson.pair.target)
             if delta is not None:
-                owed += units(delta, lesson.pair.target)
                 due = self.prompter.answer("".join(owed), first=first)
                 rows.append(self._row(lesson, turns, block, due, rng))
-                held = owed and rng.random() < holding
-                count = rng.choice([0, rng.randrange(len(owed))]) if held else len(owed)
-                count = 0 if len(turns) in stall else count
+            plain = 0 if delta is None else len(owed)
+            count = delays.committed(len(turns), len(owed)) if delays else plain
             turns.append(Turn(block, self.prompter.answer("".join(owed[:count]), first=first)))
             del owed[:count]
         return rows
-
-    def _delay(self, boundaries: int, rng: random.Random) -> tuple[float, range]:
-        """How often a boundary holds text back, and the boundaries that commit nothing."""
-        if rng.random() >= self.delayed_share:
-            return 0.0, range(0)
-        if rng.random() >= STALLED_SHARE:
-            return rng.random(), range(0)
-        # Drawn from beyond both ends, so that many stalls last from the start or to the end.
-        return rng.random() / 2, range(*sorted(rng.sample(range(-1, boundaries + 2), 2)))
 
     def length(self, lesson: Lesson) -> int:
         """The positions of its longest row."""
