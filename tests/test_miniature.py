@@ -24,7 +24,7 @@ def test_finding_the_model_imports_nothing_heavy():
 
 def test_the_model_declares_the_languages_of_the_generator():
     declared = json.loads((MODEL / "earvox.json").read_text())
-    assert declared == {"sources": [SOURCE], "targets": list(TARGETS)}
+    assert declared == {"sources": [SOURCE], "targets": list(TARGETS), "trained_seconds": 20}
 
 
 @pytest.mark.parametrize(

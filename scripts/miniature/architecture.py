@@ -104,5 +104,5 @@ def save(model: hf.PreTrainedModel, tokenizer: hf.Qwen2Tokenizer, folder: Path) 
         "max_pixels": 12544,
     }
     (folder / "preprocessor_config.json").write_text(json.dumps(settings, indent=2))
-    languages = {"sources": [SOURCE], "targets": TARGETS}
-    (folder / "earvox.json").write_text(json.dumps(languages) + "\n")
+    abilities = {"sources": [SOURCE], "targets": TARGETS, "trained_seconds": 20}
+    (folder / "earvox.json").write_text(json.dumps(abilities) + "\n")
