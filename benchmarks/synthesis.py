@@ -9,6 +9,7 @@ import time
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -30,7 +31,7 @@ def ours(
 ) -> list[Any]:
     abilities = checkpoint.abilities
     return [
-        process(settings, abilities, engine, b).rows
+        process(settings, abilities, SimpleNamespace(engine=engine), b).rows
         for b in batches(manifest, abilities.batch_size)
     ]
 

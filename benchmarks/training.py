@@ -21,7 +21,7 @@ import stock_training
 from earvox.blocks import cut
 from earvox.engines import load_encoder, load_engine, load_for_training
 from earvox.learner import optimizers
-from earvox.learner.learner import Learner
+from earvox.learner.adapter import AdapterLearner
 from earvox.models.checkpoint import Checkpoint, find
 from earvox.prompts import MULTI_TURN, SINGLE_TURN, Pair
 from earvox.synthesis.anchor import Task
@@ -53,7 +53,7 @@ def ours(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], samples: lis
     rank, workers = dist.get_rank(), dist.get_world_size()
     order = Order(samples, BATCH, checkpoint.abilities.habits.micro_batch, workers, 0)
     optimizer = partial(optimizers.Zero, passes=order.passes, stage=2, offload=False)
-    learner = Learner(*load_for_training(checkpoint, DEVICE), plan, optimizer)
+    learner = AdapterLearner(*load_for_training(checkpoint, DEVICE), plan, optimizer)
     encoder, parts = load_encoder(checkpoint, DEVICE), [None] * workers
     dist.barrier()
     started, own = time.perf_counter(), range(rank, len(lessons), workers)

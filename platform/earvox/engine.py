@@ -4,13 +4,15 @@ Engines keep no state that a caller can see. They cache what prompts have in com
 changes their speed and nothing else.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from earvox.prompts import Prompt, Prompter
 from earvox.records import BASE
 from earvox.vocabulary import Tokens
+
+ATTENTION_FRAME_SECONDS = 0.02  # Whisper's, in which AlignAtt's users count
 
 
 class DraftRequest(NamedTuple):
@@ -55,6 +57,15 @@ class Score(NamedTuple):
     gap: float  # the best token's probability less the forced token's
 
 
+class Verdict(NamedTuple):
+    scores: list[float]  # for each token: the higher, the readier it is to be written
+    silent: bool = False  # nobody has spoken yet
+
+
+# A wait policy. Its prompts are paths, and its scores the log-odds of EMIT over WAIT.
+Waiter = Callable[[Sequence[ScoreRequest]], list[Verdict]]
+
+
 @dataclass(frozen=True)
 class Work:
     """What an engine has computed. Unlike time, these carry over to a model of another size."""
@@ -80,5 +91,26 @@ class Engine(Protocol):
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[list[Score]]: ...
 
+    def attention_lags(
+        self, requests: Sequence[ScoreRequest], adapter: str = BASE
+    ) -> list[list[float]]:
+        """For each token, how many frames before the newest its cross-attention peaks."""
+
     def work(self) -> Work:
         """The totals since the engine was loaded."""
+
+
+Request = TypeVar("Request", ProposalRequest, ScoreRequest)
+Result = TypeVar("Result")
+
+
+def in_batches(
+    run: Callable[[Sequence[Request]], list[Result]], requests: Sequence[Request], size: int
+) -> list[Result]:
+    """Requests of like length go together."""
+    order = sorted(range(len(requests)), key=lambda index: len(requests[index].prompt))
+    results: dict[int, Result] = {}
+    for start in range(0, len(order), size):
+        batch = order[start : start + size]
+        results.update(zip(batch, run([requests[index] for index in batch]), strict=True))
+    return [results[index] for index in range(len(requests))]

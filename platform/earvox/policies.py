@@ -10,6 +10,8 @@ from earvox.text import shared_length
 
 # The pace of a translation of ordinary speech, which wait-k keeps.
 WORDS_PER_SECOND, CHARACTERS_PER_SECOND = 2.5, 5.0
+SURE_WAIT = -3.0  # log-odds: 95%
+UNIT_TOKENS = 8  # Hardly any unit has more.
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Progress:
     blocks: int  # heard, with the newest
     committed: int  # units
     units_per_block: float
+    block_seconds: float
+    adapted: bool  # the model has an adapter
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,14 @@ class Policy:
     def threshold(self, progress: Progress) -> float | None:
         """The margin over the closing token down to which to draft. None asks for no draft."""
         return 0.0
+
+    def lowest_score(self, progress: Progress) -> float | None:
+        """Set where a judge ends the draft, at the first token whose score is below this."""
+        return None
+
+    def most_tokens(self, progress: Progress) -> float:
+        """Of a draft, where the policy knows that it will keep no more."""
+        return math.inf
 
     def keep(self, progress: Progress, drafts: Sequence[Sequence[str]]) -> int:
         """How many units of the last draft to commit. Drafts start after the committed text."""
@@ -71,6 +83,49 @@ class WaitK(Policy):
         return max(0, total - progress.committed)
 
 
+class Fixed(WaitK):
+    """Wait `value` seconds, and then keep the pace even where the model would close its turn."""
+
+    name, default, least = "fixed", 1.28, None
+    swept = (1.28, 1.92, 2.56, 3.2, 3.84, 4.48, 5.12, 6.4)
+
+    def threshold(self, progress: Progress) -> float | None:
+        return -math.inf if self._due(progress) else None
+
+    def most_tokens(self, progress: Progress) -> float:
+        return 1 + UNIT_TOKENS * self._due(progress)
+
+    def _due(self, progress: Progress) -> int:
+        since = round(progress.blocks - (self.value or 0) / progress.block_seconds, 6)
+        total = 1 + math.floor(since * progress.units_per_block)
+        return max(0, total - progress.committed)
+
+
+class AlignAtt(Policy):
+    """Wait when the cross-attention peaks in the newest `value` frames of 20 ms."""
+
+    name, default, swept, least = "alignatt", 25, (4, 12, 25, 40, 60, 90), 0
+
+    def lowest_score(self, progress: Progress) -> float | None:
+        return self.value
+
+
+class Learned(Policy):
+    """Write while the wait policy's log-odds of EMIT over WAIT are at least `value`.
+
+    An adapter has learned where to stop too, and knows it better. There `value` is its confidence
+    threshold, and the wait policy holds it back only when sure.
+    """
+
+    name, default, swept = "learned", 0, Confidence.swept
+
+    def threshold(self, progress: Progress) -> float | None:
+        return self.value if progress.adapted else min(0.0, self.value or 0.0)
+
+    def lowest_score(self, progress: Progress) -> float | None:
+        return min(SURE_WAIT, self.value or 0.0) if progress.adapted else self.value
+
+
 class SuffixDeletion(Policy):
     name, default, swept, least = "suffix-deletion", 2, (0, 1, 2, 3, 5, 8), 0
 
@@ -96,7 +151,10 @@ class Offline(Policy):
         return None
 
 
-POLICIES = {p.name: p for p in (Confidence, WaitK, SuffixDeletion, LocalAgreement, Offline)}
+POLICIES = {
+    p.name: p
+    for p in (Confidence, WaitK, SuffixDeletion, LocalAgreement, Fixed, AlignAtt, Learned, Offline)
+}
 MAX_COUNT = 1000
 
 

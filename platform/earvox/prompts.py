@@ -19,6 +19,7 @@ Prompt = tuple[int | Block, ...]
 ProtocolName = Literal["single-turn", "multi-turn"]
 SINGLE_TURN: Final = "single-turn"
 MULTI_TURN: Final = "multi-turn"
+END = -1  # in a path: the audio has ended
 HOP = 160  # samples per mel frame
 SYSTEM = "You are a simultaneous interpreter."
 INSTRUCTION = (
@@ -161,6 +162,58 @@ class WhisperPrompter:
 
     def answer(self, text: str, *, first: bool) -> Tokens:
         return self.vocabulary.encode_text(" " + text if first and text else text)
+
+
+@dataclass(frozen=True)
+class PathPrompter:
+    """Bestow's. Audio takes no positions, and each token keeps the audio that it was written on."""
+
+    vocabulary: Vocabulary
+    context_tokens: int
+    window_seconds: float
+
+    def width(self, block: Block) -> int:
+        return 0
+
+    def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
+        return self.multi_turn(pair, list(map(Turn, blocks[:-1])), blocks[-1], final=final)
+
+    def multi_turn(self, pair: Pair, turns: Sequence[Turn], block: Block, *, final: bool) -> Prompt:
+        return path_prompt(pair.target, turns, block, final=final)
+
+    def answer(self, text: str, *, first: bool) -> Tokens:
+        return self.vocabulary.encode_text(text)
+
+
+def path_prompt(language: str, turns: Sequence[Turn], block: Block, *, final: bool) -> Prompt:
+    """The language, as a number that is no token, and then what was heard and written in order."""
+    history = (item for turn in turns for item in (turn.block, *turn.tokens))
+    return (-int.from_bytes(language.encode()), *history, block, *[END] * final)
+
+
+class Path(NamedTuple):
+    """A way through the grid of blocks read and tokens written."""
+
+    language: str
+    blocks: tuple[Block, ...]
+    tokens: Tokens
+    # The blocks that had been read before each token, and now. The end counts as one more.
+    heard: tuple[int, ...]
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> "Path":
+        mark, blocks, tokens, heard, read = prompt[0], [], [], [], 0
+        for item in prompt[1:]:
+            if isinstance(item, Block):
+                blocks.append(item)
+            elif item != END:
+                tokens.append(item)
+                heard.append(read)
+                continue
+            read += 1
+        assert isinstance(mark, int)
+        language = (-mark).to_bytes(16).lstrip(b"\0").decode()
+        return cls(language, tuple(blocks), tuple(tokens), (*heard, read))
 
 
 @lru_cache(maxsize=64)

@@ -14,18 +14,20 @@ from earvox.audio import RATE
 from earvox.decoding.batching import decide
 from earvox.decoding.hearing import Ear, as_samples
 from earvox.decoding.session import Session, Setup
-from earvox.engine import Engine
+from earvox.engine import Engine, Waiter
 from earvox.engines import (
     Device,
     EngineName,
-    check_installed,
+    check_engine,
     default_engine,
     load_engine,
+    load_waiter,
     local_gpu_bytes,
 )
 from earvox.errors import UserError
 from earvox.models import checkpoint, defaults
 from earvox.models.adapter import find_adapter
+from earvox.models.wait_policy import find_wait_policy
 from earvox.records import Step
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ Name = str | os.PathLike[str]
 
 
 class Translator:
-    """A model, and optionally an adapter, that any number of sessions share.
+    """A model, and optionally an adapter and a wait policy, that any number of sessions share.
 
     The weights load when the first session opens, after its settings have been checked.
     """
@@ -43,17 +45,22 @@ class Translator:
         model: Name | None = None,
         *,
         adapter: Name | None = None,
+        wait_policy: Name | None = None,
         engine: EngineName | None = None,
         device: Device | None = None,
     ) -> None:
         self._adapters = [find_adapter(os.fspath(adapter))] if adapter else []
         self._engine_name, self._device = engine, device
-        if engine:
-            check_installed(engine)
-        named = checkpoint.find(os.fspath(model)) if model else defaults.base_of(self._adapters)
+        name, waiting = (os.fspath(given) if given else None for given in (model, wait_policy))
+        self._wait_policy = find_wait_policy(waiting, name)
+        named = (
+            checkpoint.find(name) if name else defaults.base_of(self._adapters, self._wait_policy)
+        )
         self.checkpoint = named or self._default_model()
-        for found in self._adapters:
+        for found in filter(None, [*self._adapters, self._wait_policy]):
             found.check_base(self.checkpoint)
+        if engine:
+            check_engine(engine, self.checkpoint)
         self._lock = threading.RLock()
 
     def _default_model(self) -> checkpoint.Checkpoint:
@@ -62,16 +69,24 @@ class Translator:
         return checkpoint.find(name)
 
     @cached_property
-    def engine(self) -> Engine:
+    def _hardware(self) -> tuple[EngineName, Device]:
         device = self._device or ("cuda" if local_gpu_bytes() else "cpu")
-        name = self._engine_name or default_engine(device)
-        log.info("Loading %s on %s (%s).", self.checkpoint.name, name, device)
-        return load_engine(self.checkpoint, name, device, adapters=self._adapters)
+        return self._engine_name or default_engine(self.checkpoint, device), device
+
+    @cached_property
+    def engine(self) -> Engine:
+        log.info("Loading %s on %s (%s).", self.checkpoint.name, *self._hardware)
+        return load_engine(self.checkpoint, *self._hardware, adapters=self._adapters)
+
+    @cached_property
+    def waiter(self) -> Waiter | None:
+        policy, device = self._wait_policy, self._hardware[1]
+        return load_waiter(policy, self.checkpoint, device, self.engine) if policy else None
 
     def load(self) -> Self:
         """Load the weights now."""
         with self._lock:
-            _ = self.engine
+            _ = self.engine, self.waiter
         return self
 
     def session(
@@ -87,13 +102,14 @@ class Translator:
         vad: bool = True,
     ) -> "Stream":
         """Open a stream of `source` speech, sampled at `rate`, to be translated into `to`."""
-        seconds = defaults.block_length(self._adapters, block_seconds)
-        decoding = defaults.Decoding(self.checkpoint, self._adapters, seconds)
-        adapter = next(iter(self._adapters), None)
-        point = defaults.operating_point(self.checkpoint, adapter, protocol, policy, value)
+        model, waiting = self.checkpoint, self._wait_policy
+        seconds = defaults.block_length(model, [*self._adapters, waiting], block_seconds)
+        decoding = defaults.Decoding(
+            model, self._adapters, seconds, wait_policy=waiting, engine=self._hardware[0]
+        )
+        point = decoding.point(next(iter(self._adapters), None), protocol, policy, value)
         setup = decoding.setup(decoding.pair(source, to), point, vad)
-        with self._lock:
-            return Stream(self, setup, rate)
+        return Stream(self.load(), setup, rate)
 
     def push(self, packets: Mapping["Stream", ArrayLike | None]) -> dict["Stream", list[Step]]:
         """Advance several streams in one batch. None in place of samples flushes that stream."""
@@ -107,7 +123,7 @@ class Translator:
             for stream, samples in checked.items():
                 stream._hear(samples)
             streams = {stream._session: stream for stream in checked}
-            for done in decide(self.engine, list(streams)):
+            for done in decide(self.engine, list(streams), self.waiter):
                 for session, step in done.steps.items():
                     streams[session]._add(step)
             return {stream: stream._take() for stream in checked}

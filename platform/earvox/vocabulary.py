@@ -1,6 +1,7 @@
-"""Between tokens and text, for byte-level vocabularies, where a token may be half a character."""
+"""Between tokens and text, where a token may be half a character."""
 
 import codecs
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -15,6 +16,15 @@ def _byte_values() -> dict[int, int]:
     return dict(enumerate(sorted(set(range(256)) - printable), start=0x100))
 
 
+def _byte_level(spelling: str) -> bytes:
+    return spelling.translate(_byte_values()).encode("latin-1")
+
+
+def _sentence_piece(spelling: str) -> bytes:
+    byte = re.fullmatch(r"<0x([0-9A-F]{2})>", spelling)
+    return bytes.fromhex(byte[1]) if byte else spelling.replace("▁", " ").encode()
+
+
 class Vocabulary:
     def __init__(
         self, tokenizer: Any, closing: str, size: int, suppressed: Iterable[int] = ()
@@ -23,6 +33,7 @@ class Vocabulary:
         self._tokenizer = tokenizer
         self._ids: dict[str, int] = tokenizer.get_vocab()
         self._spellings = {token: spelling for spelling, token in self._ids.items()}
+        self._bytes = _sentence_piece if "▁" in self._ids else _byte_level
         self.size = size
         self.closing = self._ids[closing]
         special = {*tokenizer.added_tokens_decoder, *suppressed}
@@ -43,8 +54,7 @@ class Vocabulary:
         )
 
     def spell(self, tokens: Sequence[int]) -> bytes:
-        spelling = "".join([self._spellings[token] for token in tokens])
-        return spelling.translate(_byte_values()).encode("latin-1")
+        return b"".join([self._bytes(self._spellings[token]) for token in tokens])
 
     def text(self, tokens: Sequence[int], *, final: bool = True) -> str:
         """Unless `final`, a character whose last bytes are still to come is left out."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from earvox.decoding.noise import LeadIn
+from earvox.decoding.noise import LeadIn, recorded
 from earvox.errors import UserError
 
 SPEECH = (0.3 * np.sin(np.arange(20_000))).astype(np.float32)
@@ -30,4 +30,4 @@ def test_noise_is_20_db_down_and_seeded(recordings, recorded):
 
 def test_a_folder_without_noise_is_refused(recordings):
     with pytest.raises(UserError, match="silent or unreadable"):
-        LeadIn(5, 0, recordings[:2]).checked()
+        recorded(recordings[:2], np.random.default_rng(0), 1)

@@ -4,8 +4,14 @@ import pytest
 
 from earvox import miniature
 from earvox.miniature.speech import write_corpus
-from earvox.pipelines.recipes.recipe import load
+from earvox.pipelines.recipes import recipe as adapters
+from earvox.pipelines.recipes.sections import Top
 from support import ROOT, refusal
+
+
+def load(uri):
+    return adapters.load(Top(uri))
+
 
 CLEAN = """\
 out: out

@@ -13,7 +13,7 @@ from earvox.engines import load_for_training
 from earvox.engines.lora import trained_modules
 from earvox.errors import UserError
 from earvox.learner import optimizers
-from earvox.learner.learner import Learner
+from earvox.learner.adapter import AdapterLearner
 from earvox.learner.loss import PackedLoss
 from earvox.models.checkpoint import find
 from earvox.prompts import Pair
@@ -83,7 +83,7 @@ def examples(encoded):
 def learner(passes, protocol="multi-turn", rate=1e-3):
     plan = Plan(protocol, 2.0, 6, 4, rate, 4, 0.5, 0, 1)
     optimizer = partial(optimizers.Plain, passes=passes)
-    return Learner(*load_for_training(find("miniature"), "cpu"), plan, optimizer)
+    return AdapterLearner(*load_for_training(find("miniature"), "cpu"), plan, optimizer)
 
 
 @pytest.mark.parametrize("protocol", ["single-turn", "multi-turn"])
@@ -126,6 +126,6 @@ def test_a_bfloat16_model_learns_with_float32_adapters(name):
         0, Pair("en", "de"), ["Heute"], 3200, [5], states.view(torch.uint8).numpy().tobytes()
     )
     plan = Plan("single-turn", 2.0, 9, 1, 1e-3, 4, 0, 0, 1)
-    half = Learner(family, model, plan, partial(optimizers.Plain, passes=1))
+    half = AdapterLearner(family, model, plan, partial(optimizers.Plain, passes=1))
     first, second = (half.learn([[example]]).loss for _ in range(2))
     assert second < first

@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 from earvox.engines import load_for_training
 from earvox.learner import optimizers
-from earvox.learner.learner import Learner
+from earvox.learner.adapter import AdapterLearner
 from earvox.models.checkpoint import find
 from earvox.training.plan import Plan
 
@@ -29,7 +29,7 @@ def learner(name, passes, stage=0, offload=False):
     plan = Plan("single-turn", 2.0, 4, 3, 1e-3, 4, 0.5, 0, 1)
     zero = partial(optimizers.Zero, passes=passes, stage=stage, offload=offload)
     optimizer = zero if stage else partial(optimizers.Plain, passes=passes)
-    return Learner(*load_for_training(find(name), "cpu"), plan, optimizer)
+    return AdapterLearner(*load_for_training(find(name), "cpu"), plan, optimizer)
 
 
 def work(rank, port, out):

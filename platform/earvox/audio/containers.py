@@ -16,6 +16,7 @@ CONTAINERS = (
 OPTIONS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
 # Searching 16-bit WAV for a hidden codec otherwise takes longer than decoding it.
 OPTIONS["max_probe_packets"] = "1"
+FILE_OPTIONS = {"max_size": str(2**17)}  # bytes in a packet of WAV; each costs Python calls
 # By default FFmpeg listens to seconds of a pipe before it gives the first sample.
 PIPE_OPTIONS = {"probesize": "32"}
 PCM = {1: "u8", 2: "s16le", 3: "s24le", 4: "s32le"}  # by bytes per sample
@@ -39,7 +40,7 @@ class _Pipe:
 
 def open_container(file: BinaryIO) -> InputContainer:
     if file.seekable():
-        return _open(file, OPTIONS)
+        return _open(file, OPTIONS | FILE_OPTIONS)
     pipe = _Pipe(file)
     try:
         header = wave.Wave_read(pipe.head)

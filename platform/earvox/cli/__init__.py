@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import click
 
+from earvox.cli.align import align
 from earvox.cli.demo import demo
 from earvox.cli.export import export
 from earvox.cli.miniature import miniature
@@ -18,6 +19,7 @@ from earvox.cli.show import show
 from earvox.cli.sweep import sweep
 from earvox.cli.synthesize import synthesize
 from earvox.cli.train import train
+from earvox.cli.train_policy import train_policy
 from earvox.cli.translate import translate
 from earvox.errors import UserError
 
@@ -30,7 +32,9 @@ def earvox() -> None:
 
 for command in (
     synthesize,
+    align,
     train,
+    train_policy,
     sweep,
     run,
     demo,

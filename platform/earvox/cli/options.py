@@ -59,10 +59,20 @@ model = group(
         "--from", "source", help="The spoken language, unless the corpus names it.  [default: en]"
     ),
     hardware,
-    click.option("--block-seconds", type=float, help="The time between boundaries.  [default: 2]"),
+    click.option(
+        "--block-seconds",
+        type=float,
+        help="The time between boundaries.  [default: as trained, or 2]",
+    ),
 )
 
+wait_policy = click.option(
+    "--wait-policy", metavar="DIR", help="For the learned policy.  [default: a Bestow's own]"
+)
+POLICIES = "confidence, wait-k, suffix-deletion, local-agreement, fixed, alignatt, learned, offline"
+
 decoding = group(
+    wait_policy,
     click.option(
         "--protocol",
         type=click.Choice(["single-turn", "multi-turn"]),
@@ -70,8 +80,8 @@ decoding = group(
     ),
     click.option(
         "--policy",
-        help="confidence, wait-k, suffix-deletion, local-agreement or offline."
-        "  [default: confidence with an adapter, else local-agreement]",
+        help=f"{POLICIES}."
+        "  [default: learned with a wait policy, confidence with an adapter, else local-agreement]",
     ),
     click.option("--value", type=float, help="The policy's threshold or count."),
     click.option(
@@ -86,6 +96,28 @@ scale = group(
     click.option("--replicas", type=int, help="Copies of the model.  [default: as many as fit]"),
     click.option("--tensor-parallel", type=int, help="GPUs for each vLLM replica.  [default: 1]"),
     click.option("--batch-size", type=int, help="Utterances that a replica takes at once."),
+)
+
+fitting = group(
+    click.option("--seed", type=int, help="[default: 0]"),
+    click.option("--workers", type=int, help="[default: one for each GPU; 2 on CPUs]"),
+    click.option(
+        "--micro-batch", type=int, help="Chains in a worker's pass; fewer need less memory."
+    ),
+    click.option(
+        "--zero",
+        type=int,
+        metavar="STAGE",
+        help="DeepSpeed's ZeRO stage, or 0 for none.  [default: 2 if it is installed]",
+    ),
+    click.option("--offload", is_flag=True, help="Keep what ZeRO shards in the CPU's memory."),
+    click.option("--checkpoint-every", type=int, metavar="UPDATES", help="[default: at most 100]"),
+    click.option(
+        "--loggers",
+        type=CommaList(),
+        help="tensorboard, csv, json, mlflow, wandb.  [default: the first two]",
+    ),
+    hardware,
 )
 
 

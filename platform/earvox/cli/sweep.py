@@ -16,6 +16,7 @@ _LIST = options.CommaList()
 @click.option("--out", metavar="DIR", help="The output folder. The same command again resumes.")
 @options.model
 @click.option("--adapter", type=_LIST, help="Adapters' folders; `base` is none.  [default: base]")
+@options.wait_policy
 @click.option(
     "--protocol",
     type=_LIST,
@@ -24,8 +25,8 @@ _LIST = options.CommaList()
 @click.option(
     "--policy",
     type=_LIST,
-    help="confidence, wait-k, suffix-deletion, local-agreement, offline; wait-k=3 sets one value."
-    "  [default: confidence]",
+    help=f"{options.POLICIES}; wait-k=3 sets one value."
+    "  [default: learned with a wait policy, else confidence]",
 )
 @click.option(
     "--values", type=_LIST, help="The policy's values.  [confidence: -4,-2,-1,0,1,2,4,6,9]"

@@ -45,11 +45,9 @@ def synthesize(corpora: tuple[str, ...], **given: Any) -> None:
     _print_summary(record, settings.out)
 
 
-def _print_summary(record: dict[str, Any], out: str) -> None:
+def print_lags(record: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Table
-
-    from earvox import storage
 
     table = Table("language", "margin", "chains", "waits", "mean lag", "mean duration", box=None)
     for column in table.columns[1:]:
@@ -64,6 +62,12 @@ def _print_summary(record: dict[str, Any], out: str) -> None:
             f"{row['mean_duration_seconds']:.2f} s",
         )
     Console().print(table)
+
+
+def _print_summary(record: dict[str, Any], out: str) -> None:
+    from earvox import storage
+
+    print_lags(record)
     counts, anchors, timings = record["counts"], record["anchors"], record["timings"]
     click.echo(
         f"\n{counts['rows']:,} chains from {counts['inputs']:,} inputs, by"

@@ -37,22 +37,8 @@ _FIGURES = (
     help="Of chains whose commitments are delayed at random; 0 is the paper's.  [default: 1]",
 )
 @click.option("--candidates", type=int, help="Checkpoints to select among.  [default: 3]")
-@click.option("--seed", type=int, help="[default: 0]")
-@click.option("--workers", type=int, help="[default: one for each GPU; 2 on CPUs]")
-@click.option("--micro-batch", type=int, help="Chains in a worker's pass; fewer need less memory.")
-@click.option(
-    "--zero",
-    type=int,
-    metavar="STAGE",
-    help="DeepSpeed's ZeRO stage, or 0 for none.  [default: 2 if it is installed]",
-)
-@click.option("--offload", is_flag=True, help="Keep what ZeRO shards in the CPU's memory.")
-@click.option("--checkpoint-every", type=int, metavar="UPDATES", help="[default: at most 100]")
 @click.option("--features", metavar="DIR", help="Keep the encoded audio here, for other trainings.")
-@click.option(
-    "--loggers", type=_LIST, help="tensorboard, csv, json, mlflow, wandb.  [default: the first two]"
-)
-@options.hardware
+@options.fitting
 def train(**given: Any) -> None:
     """Train a LoRA adapter on chains, and select its best checkpoint."""
     options.require(given, out="runs/adapter")

@@ -40,7 +40,8 @@ def translate(file: str, form: str, **given: Any) -> None:
     from earvox.translator import Translator
 
     given = {name: value for name, value in given.items() if value not in (None, "auto")}
-    loading = {name: given.pop(name, None) for name in ("model", "adapter", "engine", "device")}
+    parts = "model", "adapter", "wait_policy", "engine", "device"
+    loading = {name: given.pop(name, None) for name in parts}
     try:
         chunks = ReadAhead(_open(file))
         translator = Translator(**loading)

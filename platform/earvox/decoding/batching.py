@@ -1,12 +1,16 @@
 """The loop that takes many sessions through their boundaries on one engine."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from earvox.decoding.judging import Check, Judged, propose_judged
 from earvox.decoding.session import Session
-from earvox.engine import Choice, Engine, ProposalRequest
+from earvox.engine import Choice, Engine, ProposalRequest, Waiter
 from earvox.records import Step
+
+Ask = tuple[ProposalRequest, Check | None]
 
 
 @dataclass(frozen=True)
@@ -17,35 +21,44 @@ class Round:
     seconds: float
 
 
-def decide(engine: Engine, sessions: Sequence[Session]) -> Iterator[Round]:
+def decide(
+    engine: Engine, sessions: Sequence[Session], waiter: Waiter | None = None
+) -> Iterator[Round]:
     """Decide all pending boundaries, with the sessions batched."""
     while ready := [session for session in sessions if session.pending]:
         started = time.perf_counter()
-        proposals = _propose_once(engine, [session.request() for session in ready])
-        steps = {s: s.commit(choices) for s, choices in zip(ready, proposals, strict=True)}
+        asks = {s: (request, s.check()) for s in ready if (request := s.request())}
+        proposals = dict(_propose_once(engine, waiter, asks))
+        steps = {s: s.commit(proposals.get(s, ())) for s in ready}
         yield Round(steps, time.perf_counter() - started)
 
 
 def _propose_once(
-    engine: Engine, requests: Sequence[ProposalRequest | None]
-) -> list[Sequence[Choice]]:
+    engine: Engine, waiter: Waiter | None, asks: Mapping[Session, Ask]
+) -> Iterator[tuple[Session, Sequence[Choice] | None]]:
     """Draft: sessions with equal histories share one proposal, as long as the boldest needs."""
-    groups: dict[tuple[object, str], list[tuple[int, ProposalRequest]]] = {}
-    for index, request in enumerate(requests):
-        if request:
-            groups.setdefault((request.prompt, request.adapter), []).append((index, request))
-    boldest = [
-        group[0][1]._replace(
-            max_tokens=max(r.max_tokens for _, r in group),
-            threshold=min(r.threshold for _, r in group),
-        )
-        for group in groups.values()
-    ]
-    proposals: list[Sequence[Choice]] = [()] * len(requests)
-    for group, choices in zip(groups.values(), engine.propose(boldest), strict=True):
-        for index, request in group:
-            stop = next(
-                (i for i, c in enumerate(choices) if c.margin < request.threshold), len(choices)
-            )
-            proposals[index] = choices[: min(stop + 1, request.max_tokens)]
-    return proposals
+    groups: dict[object, list[Session]] = defaultdict(list)
+    for session, (request, check) in asks.items():
+        groups[request.prompt, request.adapter, check and check._replace(least=0)].append(session)
+    boldest = [(group, *_boldest([asks[s] for s in group])) for group in groups.values()]
+    plain = [request for _, request, check in boldest if not check]
+    proposed = iter(engine.propose(plain) if plain else ())
+    judged = iter(propose_judged(engine, waiter, [(r, check) for _, r, check in boldest if check]))
+    for group, _, check in boldest:
+        found = next(judged) if check else Judged(next(proposed), [])
+        for session in group:
+            yield session, None if found.silent else _own(found, *asks[session])
+
+
+def _boldest(asks: Sequence[Ask]) -> Ask:
+    request = asks[0][0]._replace(
+        max_tokens=max(r.max_tokens for r, _ in asks), threshold=min(r.threshold for r, _ in asks)
+    )
+    return request, min((c for _, c in asks if c), key=lambda check: check.least, default=None)
+
+
+def _own(found: Judged, request: ProposalRequest, check: Check | None) -> Sequence[Choice]:
+    """A shared proposal, up to the choice at which this session would have stopped."""
+    stops = [i for i, choice in enumerate(found.choices) if choice.margin < request.threshold]
+    stops += (i for i, score in enumerate(found.scores) if check and score < check.least)
+    return found.choices[: min([*stops, request.max_tokens - 1]) + 1]

@@ -8,8 +8,9 @@ from functools import lru_cache
 import numpy as np
 
 from earvox import audio
+from earvox.corpora import read_corpora
 from earvox.errors import BadRecord, UserError
-from earvox.records import AudioSource
+from earvox.records import AudioSource, Utterance
 
 LEVEL_DB = -20  # relative to the utterance's RMS
 NOISE_SECONDS = 120  # read from each noise file
@@ -28,21 +29,24 @@ class LeadIn:
         if not count:
             return samples
         rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
-        noise = self._recorded(rng, count) if self.recordings else _pink(rng, count)
+        noise = recorded(self.recordings, rng, count) if self.recordings else _pink(rng, count)
         gain = 10 ** (LEVEL_DB / 20) * _rms(samples) / _rms(noise)
         return np.concatenate([(gain * noise).astype(np.float32), samples])
 
-    def checked(self) -> "LeadIn":
-        """Raises UserError now if no recording has noise in it."""
-        self._recorded(np.random.default_rng(self.seed), 1)
-        return self
 
-    def _recorded(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        for index in rng.permutation(len(self.recordings)):
-            if (sounding := np.flatnonzero(recording := _load(self.recordings[index]))).size:
-                start = rng.choice(sounding)
-                return recording.take(np.arange(start, start + count), mode="wrap")
-        raise UserError("every recording in --noise is silent or unreadable; use other ones")
+def noise_files(corpus: str) -> list[str]:
+    """Raises UserError now if none has noise in it."""
+    uris = [record.audio.uri for record in read_corpora([corpus]) if isinstance(record, Utterance)]
+    recorded(uris, np.random.default_rng(0), 1)
+    return uris
+
+
+def recorded(uris: Sequence[str], rng: np.random.Generator, count: int) -> np.ndarray:
+    for index in rng.permutation(len(uris)):
+        if (sounding := np.flatnonzero(recording := _load(uris[index]))).size:
+            start = rng.choice(sounding)
+            return recording.take(np.arange(start, start + count), mode="wrap")
+    raise UserError("every recording in --noise is silent or unreadable; use other ones")
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,7 @@ from earvox.decoding.boundaries import Boundary, boundaries
 from earvox.decoding.hearing import Ear
 from earvox.decoding.noise import LeadIn
 from earvox.decoding.session import HISTORY_TOKENS, Session, Setup
-from earvox.engine import Engine
+from earvox.engine import Engine, Waiter
 from earvox.policies import Offline
 from earvox.prompts import SINGLE_TURN
 from earvox.records import BASE, OperatingPoint, Rollout, Step, Utterance
@@ -39,8 +39,10 @@ def chunks(name: str, samples: np.ndarray | Streamed, lead_in: LeadIn) -> Iterat
         yield lead_in.before(name, samples)
 
 
-def roll_out(engine: Engine, recordings: Sequence[Recording], lead_in: LeadIn) -> list[Rollout]:
-    return with_offline(partial(_decode, engine), recordings, lead_in)
+def roll_out(
+    engine: Engine, recordings: Sequence[Recording], lead_in: LeadIn, waiter: Waiter | None = None
+) -> list[Rollout]:
+    return with_offline(partial(_decode, engine, waiter), recordings, lead_in)
 
 
 def with_offline(decode: Decode, recordings: Sequence[Recording], lead_in: LeadIn) -> list[Rollout]:
@@ -73,7 +75,9 @@ def _boundaries(recording: Recording, setup: Setup, lead_in: LeadIn) -> Iterator
     yield from ear.flush()
 
 
-def _decode(engine: Engine, recordings: Sequence[Recording], lead_in: LeadIn) -> list[Rollout]:
+def _decode(
+    engine: Engine, waiter: Waiter | None, recordings: Sequence[Recording], lead_in: LeadIn
+) -> list[Rollout]:
     sessions: dict[Session, Utterance] = {}
     feeds: list[tuple[Iterator[Boundary], list[Session]]] = []
     for recording in recordings:
@@ -85,7 +89,7 @@ def _decode(engine: Engine, recordings: Sequence[Recording], lead_in: LeadIn) ->
     steps: dict[Session, list[Step]] = defaultdict(list)
     seconds: dict[Session, list[float]] = defaultdict(list)
     while feeds := [feed for feed in feeds if _feed(*feed)]:
-        for done in decide(engine, list(sessions)):
+        for done in decide(engine, list(sessions), waiter):
             # An utterance's points share work, so each is charged the utterance's whole part.
             share = done.seconds / len({sessions[session].id for session in done.steps})
             for session, step in done.steps.items():

@@ -1,5 +1,6 @@
 """One stream's state, and its part of the read, draft, commit loop."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ from earvox.audio import RATE
 from earvox.blocks import BLOCK_SECONDS, SHORT_TAIL, Block
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.hypothesis import Hypothesis
+from earvox.decoding.judging import Check
 from earvox.engine import Choice, ProposalRequest
 from earvox.languages import UNSPACED
-from earvox.policies import CHARACTERS_PER_SECOND, WORDS_PER_SECOND, Progress, make_policy
-from earvox.prompts import Pair, Prompt, Prompter, Turn, prompt_at, prompt_length
-from earvox.records import OperatingPoint, Step
+from earvox.policies import CHARACTERS_PER_SECOND, WORDS_PER_SECOND, Learned, Progress, make_policy
+from earvox.prompts import Pair, Prompt, Prompter, Turn, path_prompt, prompt_at, prompt_length
+from earvox.records import BASE, OperatingPoint, Step
 from earvox.text import token_limit
 from earvox.vocabulary import Tokens
 
@@ -89,13 +91,28 @@ class Session:
         if threshold is None:
             return None
         room = prompter.context_tokens - length - (TURN_TOKENS // 4 if self._final else next_turn)
-        limit = max(1, min(room, 1 + self._token_limit()))
+        kept = math.inf if self._final else self._policy.most_tokens(self._progress())
+        limit = max(1, int(min(room, 1 + self._token_limit(), kept)))
         return ProposalRequest(
             prompt(True) if self._final else streaming, limit, threshold, point.adapter
         )
 
-    def commit(self, choices: Sequence[Choice]) -> Step:
-        """Commit: decide the boundary that `request` was for, given its proposal."""
+    def check(self) -> Check | None:
+        """What a judge has to say of the draft that `request` asks for, if anything."""
+        turns, learned = self._turns, isinstance(self._policy, Learned)
+        least = self._policy.lowest_score(self._progress())
+        if self._final:  # The last draft is written whole, unless nobody has spoken at all.
+            least = -math.inf if learned and not turns else None
+        if least is None:
+            return None
+        path = path_prompt(self.setup.pair.target, turns, self.pending[0].block, final=False)
+        return Check(path if learned else None, least, droppable=not turns)
+
+    def commit(self, choices: Sequence[Choice] | None) -> Step:
+        """Commit: decide the boundary that `request` was for, given its proposal.
+
+        None says that nobody has spoken yet, which keeps the block out of the history.
+        """
         boundary = self.pending.popleft()
         tokens, units = self._choose(choices) if choices else ((), [])
         text = self._spell(tokens, units)
@@ -103,7 +120,7 @@ class Session:
         step = Step(boundary.end_samples / RATE, text, speech, self._final)
         if self._final:
             self._forget()
-        else:
+        elif choices is not None:
             self._turns.append(Turn(boundary.block, tokens))
             self._units += len(units)
             for draft in self._drafts:
@@ -134,7 +151,8 @@ class Session:
 
     def _progress(self) -> Progress:
         pace = WORDS_PER_SECOND if self._spaced else CHARACTERS_PER_SECOND
-        return Progress(len(self._turns) + 1, self._units, pace * self.setup.block_seconds)
+        seconds, adapted = self.setup.block_seconds, self.setup.point.adapter != BASE
+        return Progress(len(self._turns) + 1, self._units, pace * seconds, seconds, adapted)
 
     def _heard_seconds(self) -> float:
         return sum(turn.block.seconds for turn in self._turns) + self.pending[0].block.seconds

@@ -5,21 +5,27 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
-from earvox.engine import Engine
+from earvox.engine import Engine, Waiter
 from earvox.errors import UserError
+from earvox.models.abilities import BESTOW
 from earvox.models.adapter import Adapter
-from earvox.models.checkpoint import Checkpoint
+from earvox.models.checkpoint import Checkpoint, Pretrained
+from earvox.models.wait_policy import WaitPolicy
+from earvox.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from earvox.engines.aligner import Aligner
     from earvox.engines.audio_encoder import AudioEncoder
+    from earvox.engines.ears import Ears
     from earvox.models.family import Family
 
 EngineName = Literal["vllm", "transformers"]
 Device = Literal["cpu", "cuda"]
 
 
-def default_engine(device: Device) -> EngineName:
-    return "vllm" if device == "cuda" and find_spec("vllm") else "transformers"
+def default_engine(checkpoint: Checkpoint, device: Device) -> EngineName:
+    fits = device == "cuda" and "vllm" in checkpoint.abilities.engines
+    return "vllm" if fits and find_spec("vllm") else "transformers"
 
 
 def local_gpu_bytes() -> int:
@@ -36,6 +42,12 @@ def check_installed(name: EngineName) -> None:
         )
 
 
+def check_engine(name: EngineName, checkpoint: Checkpoint) -> None:
+    check_installed(name)
+    if name not in checkpoint.abilities.engines:
+        raise UserError(f"{name} cannot run {checkpoint.name}; use --engine transformers")
+
+
 def load_engine(
     checkpoint: Checkpoint,
     name: EngineName,
@@ -43,32 +55,62 @@ def load_engine(
     tensor_parallel: int = 1,
     adapters: Sequence[Adapter] = (),
 ) -> Engine:
-    check_installed(name)
-    with _loading(name, checkpoint, device):
+    check_engine(name, checkpoint)
+    with loading(name, checkpoint, device):
         if name == "vllm":
             from earvox.engines.vllm_engine import VllmEngine
 
             return VllmEngine(checkpoint, device, tensor_parallel, adapters)
-        from earvox.engines.transformers_engine import TransformersEngine
+        from earvox.engines.transformers_engine import TransformersEngine, dtype_for
 
+        if checkpoint.abilities.family == BESTOW:
+            from earvox.engines.bestow_engine import BestowEngine
+
+            return BestowEngine(checkpoint.family(), device, dtype_for(device))
         return TransformersEngine.load(checkpoint, device, adapters)
 
 
 def load_family(checkpoint: Checkpoint) -> "Family":
-    with _loading("transformers", checkpoint, "cpu"):
+    with loading("transformers", checkpoint, "cpu"):
         return checkpoint.family()
 
 
 def load_for_training(checkpoint: Checkpoint, device: str) -> tuple["Family", Any]:
-    import torch
-
     from earvox.engines.transformers_engine import dtype_for
 
-    # float16 would need loss scaling.
-    dtype = torch.float32 if dtype_for(device) == torch.float16 else dtype_for(device)
     family = load_family(checkpoint)
-    with _loading("transformers", checkpoint, device):
-        return family, family.load(dtype=dtype, device_map=device)
+    with loading("transformers", checkpoint, device):
+        return family, family.load(dtype=dtype_for(device, training=True), device_map=device)
+
+
+def load_ears(checkpoint: Checkpoint, device: str) -> tuple[Vocabulary, "Ears"]:
+    """All that a wait policy needs of the model that it stands in front of."""
+    from earvox.engines.ears import ConformerEars, TowerEars
+    from earvox.models.bestow.family import Bestow
+
+    with loading("transformers", checkpoint, device):
+        family: Any = checkpoint.family()
+        if isinstance(family, Bestow):
+            return family.prompter.vocabulary, ConformerEars(family.load_encoder(device))
+        return family.prompter.vocabulary, TowerEars(family, device)
+
+
+def load_waiter(
+    policy: WaitPolicy, checkpoint: Checkpoint, device: str, engine: Engine | None = None
+) -> Waiter:
+    """It shares the speech encoder of an `engine` that lets it, and otherwise loads its own."""
+    from earvox.engines.waiter import LocalWaiter
+
+    ears = getattr(engine, "ears", None) or load_ears(checkpoint, device)[1]
+    with loading("torch", Pretrained(policy.uri, policy.revision), device):
+        return LocalWaiter(policy, ears, device)
+
+
+def load_aligner(speech: Pretrained, words: Pretrained, device: Device) -> "Aligner":
+    from earvox.engines.aligner import Aligner
+
+    with loading("transformers", Pretrained(f"{speech.name} and {words.name}", ""), device):
+        return Aligner(speech, words, device)
 
 
 def load_encoder(checkpoint: Checkpoint, device: Device) -> "AudioEncoder":
@@ -78,7 +120,7 @@ def load_encoder(checkpoint: Checkpoint, device: Device) -> "AudioEncoder":
 
 
 @contextmanager
-def _loading(library: str, checkpoint: Checkpoint, device: str) -> Iterator[None]:
+def loading(library: str, checkpoint: Pretrained, device: str) -> Iterator[None]:
     import transformers
 
     # Omni's configuration warns about its unused talker, and loading reports the talker's weights.

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from earvox.engines.prefix_cache import PADDING
+from earvox.models.family import Heads
 
 GROWTH = 32  # positions added at a time to the rows that are being decoded
 
@@ -32,9 +33,10 @@ def _attend(q: Tensor, kv: Tensor, bias: Tensor) -> Tensor:
     return mixed.reshape(rows, heads, queries, size).transpose(1, 2)
 
 
-def _attend_audio(q: Tensor, states: Tensor) -> Tensor:
-    """`q` is (rows, queries, heads, width) and `states` (rows, frames, width)."""
-    return ((q.flatten(1, 2) @ states.mT).softmax(-1) @ states).view(q.shape)
+def _attend_audio(q: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
+    """`q` is (rows, queries, heads, width) and `states` (rows, frames, width). With the weights."""
+    weights = (q.flatten(1, 2) @ states.mT).softmax(-1)
+    return (weights @ states).view(q.shape), weights.unflatten(1, q.shape[1:3])
 
 
 def _bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -56,7 +58,10 @@ class Prefill:
         spans: Sequence[Span],
         slots: Sequence[np.ndarray],
         audio: Sequence[Tensor],
+        watched: Heads = (),
     ) -> None:
+        self._watched = watched
+        self.looked: list[Tensor] = []  # by layer: (tokens, watched heads, frames)
         starts, ends = np.array([(span.start, span.end) for span in spans]).T
         table = np.full((len(spans), ends.max()), PADDING)
         for line, span in zip(table, spans, strict=True):
@@ -89,7 +94,11 @@ class Prefill:
 
     def attend_audio(self, q: Tensor) -> Tensor:
         assert self._audio is not None
-        return _attend_audio(self._pad(q), self._audio)[self._real]
+        mixed, weights = _attend_audio(self._pad(q), self._audio)
+        if self._watched:
+            heads = [head for layer, head in self._watched if layer == len(self.looked)]
+            self.looked.append(weights[:, :, heads][self._real])
+        return mixed[self._real]
 
     def _pad(self, q: Tensor) -> Tensor:
         return q.index_select(0, self._packed.flatten()).unflatten(0, self._packed.shape)
@@ -127,7 +136,7 @@ class Decoding:
 
     def attend_audio(self, q: Tensor) -> Tensor:
         assert self._audio is not None
-        return _attend_audio(q[:, None], self._audio)[:, 0]
+        return _attend_audio(q[:, None], self._audio)[0][:, 0]
 
     def advance(self) -> None:
         self.positions = self.positions + 1

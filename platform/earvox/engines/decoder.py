@@ -12,7 +12,7 @@ from earvox.blocks import Block
 from earvox.engines.attention import Decoding, Prefill, Span
 from earvox.engines.encoder import CachedEncoder
 from earvox.engines.prefix_cache import PADDING, PrefixCache
-from earvox.models.family import Family
+from earvox.models.family import Family, Heads
 from earvox.prompts import Prompt
 from earvox.records import BASE
 
@@ -54,6 +54,10 @@ class Decoder:
         """The hidden states of each prompt's last `wanted` positions, in a row."""
         return self._prefill(prompts, wanted)[0]
 
+    def attention(self, prompts: Sequence[Prompt], wanted: Sequence[int]) -> Tensor:
+        """As `read`, but how much the alignment heads attend to each of the encoder's states."""
+        return self._prefill(prompts, wanted, self._family.alignment_heads)[0]
+
     def start(self, prompts: Sequence[Prompt]) -> tuple[Tensor, Callable[[list[int]], Decoding]]:
         """Each prompt's last hidden state, and a way to go on with some of the rows."""
         hidden, slots, audio = self._prefill(prompts, [1] * len(prompts))
@@ -68,7 +72,7 @@ class Decoder:
         return hidden
 
     def _prefill(
-        self, prompts: Sequence[Prompt], wanted: Sequence[int]
+        self, prompts: Sequence[Prompt], wanted: Sequence[int], watched: Heads = ()
     ) -> tuple[Tensor, list[np.ndarray], list[Tensor]]:
         try:
             placements = [self.cache.place(prompt, self.adapter) for prompt in prompts]
@@ -81,9 +85,9 @@ class Decoder:
             kept: list[list[Tensor]] = [[] for _ in prompts]
             for spans in self._passes(starts, slots):
                 x = torch.cat([inputs[r][a - starts[r] : b - starts[r]] for r, a, b in spans])
-                hidden = self._family.forward(
-                    self._model, x, Prefill(self._pool, spans, slots, audio)
-                )
+                attention = Prefill(self._pool, spans, slots, audio, watched)
+                hidden = self._family.forward(self._model, x, attention)
+                hidden = torch.cat(attention.looked, 1).float().mean(1) if watched else hidden
                 self.tokens += len(x)
                 parts = hidden.split([end - start for _, start, end in spans])
                 for (row, start, end), part in zip(spans, parts, strict=True):

@@ -15,13 +15,15 @@ CACHE_BLOCKS = 4096  # bounds a small model's cache, whose blocks are too light 
 GPU_BATCH_FACTOR = 8
 
 
+def states_cache(most: int) -> LRUCache[str, Tensor]:
+    return LRUCache(CACHE_BYTES, lambda states: max(states.nbytes, CACHE_BYTES // most))
+
+
 class CachedEncoder:
     def __init__(self, family: Family, model: Any, device: torch.device) -> None:
         self._family, self._model = family, model
         self._batch = family.encoder_batch * (1 if device.type == "cpu" else GPU_BATCH_FACTOR)
-        self._cache: LRUCache[str, Tensor] = LRUCache(
-            CACHE_BYTES, lambda states: max(states.nbytes, CACHE_BYTES // CACHE_BLOCKS)
-        )
+        self._cache = states_cache(CACHE_BLOCKS)
         self.seconds = 0.0  # encoded so far
 
     def __call__(self, blocks: Sequence[Block]) -> list[Tensor]:

@@ -1,14 +1,27 @@
 """The embedded engine: transformers' modules, with our own batching and cache."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from earvox.engine import Choice, Draft, DraftRequest, ProposalRequest, Score, ScoreRequest, Work
+from earvox.blocks import Block
+from earvox.engine import (
+    ATTENTION_FRAME_SECONDS,
+    Choice,
+    Draft,
+    DraftRequest,
+    ProposalRequest,
+    Request,
+    Result,
+    Score,
+    ScoreRequest,
+    Work,
+)
 from earvox.engines.decoder import Decoder
 from earvox.engines.lora import PeftAdapters
+from earvox.engines.picking import choose, drafts, scores
 from earvox.models import onednn
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
@@ -20,9 +33,6 @@ LOGIT_ROWS = 512  # Logits are as wide as the vocabulary: 311 MB for this many r
 ROWS_PER_ENCODER_BATCH = {"cpu": 32, "cuda": 128}
 # Finished rows are dropped from a batch once they are this share of it, since that copies states.
 IDLE_SHARE = 0.25
-
-Request = TypeVar("Request", ProposalRequest, ScoreRequest)
-Result = TypeVar("Result")
 
 
 class TransformersEngine:
@@ -50,11 +60,7 @@ class TransformersEngine:
         return Work(self._decoder.encoder.seconds, self._decoder.tokens)
 
     def draft(self, requests: Sequence[DraftRequest]) -> list[Draft]:
-        proposals = self.propose([ProposalRequest(*request) for request in requests])
-        return [
-            Draft(tuple(c.token for c in choices if c.margin >= 0), choices[-1].margin < 0)
-            for choices in proposals
-        ]
+        return drafts(self.propose([ProposalRequest(*request) for request in requests]))
 
     def propose(self, requests: Sequence[ProposalRequest]) -> list[list[Choice]]:
         results: dict[int, list[Choice]] = {}
@@ -68,9 +74,22 @@ class TransformersEngine:
         return [results[index] for index in range(len(requests))]
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[list[Score]]:
+        return self._forced(self._score, requests, BASE)
+
+    def attention_lags(
+        self, requests: Sequence[ScoreRequest], adapter: str = BASE
+    ) -> list[list[float]]:
+        return self._forced(self._attention_lags, requests, adapter)
+
+    def _forced(
+        self,
+        run: Callable[[list[ScoreRequest]], list[Result]],
+        requests: Sequence[ScoreRequest],
+        adapter: str,
+    ) -> list[Result]:
         sizes = [prompt_length(self.prompter, r.prompt) + len(r.tokens) for r in requests]
-        self._use(BASE)
-        return self._in_groups(self._score, requests, sizes)
+        self._use(adapter)
+        return self._in_groups(run, requests, sizes)
 
     def _use(self, adapter: str) -> None:
         if adapter != self._decoder.adapter:
@@ -99,15 +118,25 @@ class TransformersEngine:
     def _score(self, requests: list[ScoreRequest]) -> list[list[Score]]:
         counts = [len(request.tokens) for request in requests]
         hidden = self._decoder.read([r.prompt + r.tokens[:-1] for r in requests], counts)
-        forced = torch.tensor([t for r in requests for t in r.tokens], device=hidden.device)
-        best, gaps = [], []
-        for states, tokens in zip(hidden.split(LOGIT_ROWS), forced.split(LOGIT_ROWS), strict=True):
-            probabilities = self._decoder.logits(states).softmax(-1)
-            top = probabilities.max(-1)
-            best.append(top.indices)
-            gaps.append(top.values - probabilities.gather(1, tokens[:, None])[:, 0])
-        scores = map(Score, torch.cat(best).tolist(), torch.cat(gaps).tolist())
-        return [[next(scores) for _ in range(count)] for count in counts]
+        forced = [token for request in requests for token in request.tokens]
+        found = (
+            score
+            for part, states in enumerate(hidden.split(LOGIT_ROWS))
+            for score in scores(
+                self._decoder.logits(states), forced[part * LOGIT_ROWS : (part + 1) * LOGIT_ROWS]
+            )
+        )
+        return [list(islice(found, count)) for count in counts]
+
+    def _attention_lags(self, requests: list[ScoreRequest]) -> list[list[float]]:
+        counts = [len(request.tokens) for request in requests]
+        looked = self._decoder.attention([r.prompt + r.tokens[:-1] for r in requests], counts)
+        lags = []
+        for request, rows in zip(requests, looked.split(counts), strict=True):
+            seconds = sum(item.seconds for item in request.prompt if isinstance(item, Block))
+            frames = max(1, round(seconds / ATTENTION_FRAME_SECONDS))  # The rest is padding.
+            lags.append((frames - 1 - rows[:, :frames].argmax(1)).tolist())
+        return lags
 
     def _propose(self, requests: list[ProposalRequest]) -> list[list[Choice]]:
         proposals: list[list[Choice]] = [[] for _ in requests]
@@ -115,7 +144,7 @@ class TransformersEngine:
         unfinished, decoding = set(rows), None
         hidden, go_on = self._decoder.start([request.prompt for request in requests])
         while True:
-            tokens, choices = self._choose(hidden)
+            tokens, choices = choose(self._decoder.logits(hidden), self.prompter.vocabulary.closing)
             for index, choice in zip(rows, choices, strict=True):
                 if index in unfinished:
                     proposals[index].append(choice)
@@ -130,20 +159,11 @@ class TransformersEngine:
                 tokens, rows = tokens[kept], [rows[row] for row in live]
             hidden = self._decoder.step(decoding, tokens)
 
-    def _choose(self, hidden: Tensor) -> tuple[Tensor, Iterator[Choice]]:
-        logits, closing = self._decoder.logits(hidden), self.prompter.vocabulary.closing
-        closing_logits = logits[:, closing].clone()
-        logits[:, closing] = -torch.inf
-        best = logits.max(-1)
-        return best.indices, map(
-            Choice, best.indices.tolist(), (best.values - closing_logits).tolist()
-        )
 
-
-def dtype_for(device: str) -> torch.dtype:
+def dtype_for(device: str, *, training: bool = False) -> torch.dtype:
     """Half precision on a GPU only: without hardware support it is hundreds of times slower."""
     if device == "cpu":
         return torch.float32
-    return (
-        torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    )
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    return torch.float32 if training else torch.float16  # Training would need loss scaling.

@@ -11,6 +11,7 @@ from typing import Any
 from earvox.engine import Choice, Draft, DraftRequest, ProposalRequest, Score, ScoreRequest, Work
 from earvox.engines.lora import write_for_vllm
 from earvox.engines.vllm_settings import lora_settings, start
+from earvox.errors import UserError
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.prompts import Prompt, prompt_length
@@ -89,6 +90,11 @@ class VllmEngine:
         again = [r for r, scores in zip(requests, results, strict=True) if not scores]
         redone = iter(self._score(again, cached=False))
         return [scores or next(redone) for scores in results]
+
+    def attention_lags(
+        self, requests: Sequence[ScoreRequest], adapter: str = BASE
+    ) -> list[list[float]]:
+        raise UserError("vLLM does not show its attention; use alignatt with --engine transformers")
 
     def _score(self, requests: Sequence[ScoreRequest], *, cached: bool) -> list[list[Score]]:
         options = {"max_tokens": 1, "flat_logprobs": True, "skip_reading_prefix_cache": not cached}

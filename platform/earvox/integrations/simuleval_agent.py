@@ -9,7 +9,7 @@ from simuleval.agents import Action, ReadAction, SpeechToTextAgent, WriteAction
 from earvox.errors import UserError
 from earvox.translator import Stream, Translator
 
-_LOADING = ("model", "adapter", "engine", "device")
+_LOADING = ("model", "adapter", "wait_policy", "engine", "device")
 _SESSION = {
     "to": str,
     "from": str,
@@ -36,7 +36,8 @@ class EarvoxAgent(SpeechToTextAgent):
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
-        for name, kind in (dict.fromkeys(_LOADING, str) | _SESSION).items():
+        for key, kind in (dict.fromkeys(_LOADING, str) | _SESSION).items():
+            name = key.replace("_", "-")
             parser.add_argument(f"--earvox-{name}", type=kind, help=f"as earvox translate --{name}")
         parser.add_argument("--earvox-vad", action="store_true", help="for unsegmented audio")
 

@@ -14,7 +14,7 @@ from earvox.records import Step
 from earvox.translator import Stream, Translator
 
 CHUNK_SECONDS = 0.1  # Small, so that a block's text is not held up to the end of a later chunk.
-_LOADING = ("model", "adapter", "engine", "device")
+_LOADING = ("model", "adapter", "wait_policy", "engine", "device")
 _SESSION = ("to", "source", "protocol", "policy", "value", "block_seconds", "vad")
 
 

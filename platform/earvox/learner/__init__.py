@@ -1,1 +1,1 @@
-"""One worker's part in training an adapter: the loss, the optimizer and their files. No Ray."""
+"""One worker's part in a training: the loss, the optimizer and their files. No Ray."""

@@ -1,28 +1,26 @@
-"""A model with an adapter in training."""
+"""Updates, and their state, whatever is being trained."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-import peft
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from earvox.blocks import TOKEN_SAMPLES, Block
-from earvox.engines.lora import trained_modules
 from earvox.errors import UserError
-from earvox.learner.loss import PackedLoss, States
 from earvox.learner.optimizers import MOMENTS, WEIGHT, Optimizer, summed
-from earvox.models.family import Family
-from earvox.prompts import Pair
-from earvox.training.examples import Example, lesson_without_audio
-from earvox.training.packing import Pack, pack
-from earvox.training.plan import Plan
-from earvox.training.rows import Row, RowMaker, encoded_blocks
+from earvox.training.plan import Schedule, learning_rate_at
 
-Passes = Sequence[Sequence[Example]]  # one worker's part of an update
+Item = TypeVar("Item")
+MakeOptimizer = Callable[[nn.Module], Optimizer]
+
+
+class Pass(NamedTuple):
+    arguments: tuple[Any, ...]  # of the loss, which gives a sum or a row of them
+    supervised: int = 0  # tokens
+    positions: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,81 +30,57 @@ class Progress:
     learning_rate: float
     supervised_tokens: int
     positions: int
+    terms: dict[str, float]  # of the loss, if it has several
 
 
-class Learner:
+class Learner(ABC, Generic[Item]):
+    terms: Sequence[str] = ()
+
     def __init__(
-        self,
-        family: Family,
-        model: Any,
-        plan: Plan,
-        make_optimizer: Callable[[PackedLoss], Optimizer],
+        self, parameters: Mapping[str, nn.Parameter], schedule: Schedule, optimizer: Optimizer
     ) -> None:
-        self._family, self._plan = family, plan
-        self._rows = RowMaker(family.prompter, plan.protocol, plan.delays)
-        self._device, self._dtype = model.device, model.dtype
-        self._state_size = model.get_input_embeddings().embedding_dim
-        model.set_submodule(family.audio_encoder, torch.nn.Identity())  # Its states are stored.
-        torch.manual_seed(plan.seed)
-        config = peft.LoraConfig(
-            r=plan.rank, lora_alpha=plan.alpha, target_modules=trained_modules(family)
-        )
-        peft.get_peft_model(model, config)  # It changes the model in place.
-        self._parameters = {
-            name.replace(".default.", "."): parameter
-            for name, parameter in model.named_parameters()
-            if parameter.requires_grad
-        }
-        self._optimizer = make_optimizer(PackedLoss(family, model))
+        self._parameters = {name: p for name, p in parameters.items() if p.requires_grad}
+        self._device = next(iter(parameters.values())).device
+        self._schedule, self._optimizer = schedule, optimizer
         self.done = 0  # updates
 
-    def learn(self, passes: Passes) -> Progress:
-        """One update, on the mean loss over all workers' supervised tokens."""
-        rate = self._plan.learning_rate_at(self.done)
-        loss, supervised, positions = self._update(passes, rate)
+    @abstractmethod
+    def _pass(self, examples: Sequence[Item]) -> Pass: ...
+
+    @abstractmethod
+    def _idle_pass(self) -> Pass:
+        """Workers meet in every pass, so one without examples makes a pass that adds nothing."""
+
+    def learn(self, passes: Sequence[Sequence[Item]]) -> Progress:
+        """This worker's part of an update, on the mean loss over all workers' supervised tokens."""
+        rate = learning_rate_at(self._schedule, self.done)
+        terms, supervised, positions = self._update(passes, rate)
         self.done += 1
-        if not math.isfinite(loss):
+        if not math.isfinite(loss := sum(terms)):
             raise UserError(
                 f"the loss is {loss} at update {self.done}; lower --learning-rate, with a new --out"
             )
-        return Progress(self.done, loss, rate, supervised, positions)
+        named = dict(zip(self.terms, terms, strict=False))
+        return Progress(self.done, loss, rate, supervised, positions, named)
 
-    def _update(self, passes: Passes, rate: float) -> tuple[float, int, int]:
+    def _update(
+        self, passes: Sequence[Sequence[Item]], rate: float
+    ) -> tuple[list[float], int, int]:
         for group in self._optimizer.adam.param_groups:
             group["lr"] = rate
-        packs = [self._pack(examples) if examples else None for examples in passes]
-        counts = [(len(p[0].labels), len(p[0].tokens)) if p else (0, 0) for p in packs]
-        supervised, positions = summed(torch.tensor(counts, device=self._device).sum(0)).tolist()
-        total = torch.zeros((), device=self._device)
-        for packed in packs:
-            # Workers meet in every pass, so one without chains makes a pass that adds nothing.
-            loss = self._optimizer.loss(*(packed or self._idle_pack()), self._device)
-            loss = loss * (1 / supervised if packed else 0)
-            self._optimizer.backward(loss)
-            total += loss.detach()
-        return summed(total).item(), supervised, positions
-
-    def _pack(self, examples: Sequence[Example]) -> tuple[Pack, States]:
-        prompter, plan = self._family.prompter, self._plan
-        chains, states = [], dict[Block, Tensor]()
-        for mark, example in enumerate(examples):
-            lesson = lesson_without_audio(
-                example.pair, example.deltas, example.samples, plan.block_seconds, mark
-            )
-            chains.append(self._rows(lesson, example.rng(plan.seed)))
-            stored = torch.frombuffer(bytearray(example.states), dtype=self._dtype)
-            parts = stored.view(-1, self._state_size).split(list(example.state_counts))
-            states.update(zip(encoded_blocks(prompter, lesson.blocks), parts, strict=True))
-        return pack(chains, prompter.width), states
-
-    def _idle_pack(self) -> tuple[Pack, States]:
-        prompter, silence = self._family.prompter, Block(np.zeros(TOKEN_SAMPLES, np.float32))
-        prompt = prompter.single_turn(Pair("en", "en"), [silence], final=True)
-        row = Row((*prompt, prompter.vocabulary.closing), learned=1)
-        return pack([[row]], prompter.width), {silence: torch.zeros(1, self._state_size)}
+        made = [self._pass(examples) if examples else self._idle_pass() for examples in passes]
+        counts = torch.tensor([(p.supervised, p.positions) for p in made], device=self._device)
+        supervised, positions = summed(counts.sum(0)).tolist()
+        total = torch.zeros(1, device=self._device)
+        for one in made:
+            terms = self._optimizer.loss(*one.arguments, self._device)
+            terms = terms * (1 / supervised if one.supervised else 0)
+            self._optimizer.backward(terms.sum())
+            total = total + terms.detach()
+        return summed(total).tolist(), supervised, positions
 
     def weights(self) -> dict[str, Tensor]:
-        """The adapter. Every worker has to call this, and `state` too."""
+        """Those that are trained. Every worker has to call this, and `state` too."""
         return {name: self._read(name, WEIGHT) for name in self._parameters}
 
     def state(self) -> dict[str, Tensor]:

@@ -16,6 +16,7 @@ from earvox.metrics.calibration import Calibration
 from earvox.metrics.comet_scores import CometScores
 from earvox.metrics.latency import unit_name
 from earvox.metrics.series import Series, measure
+from earvox.policies import Learned
 from earvox.runs.folder import RunFolder
 from earvox.runs.shard import read_rows
 
@@ -60,10 +61,11 @@ class Sweep:
     def signature(self, series: Series) -> str:
         point = series.point
         digest = self.record.get("adapter_revisions", {}).get(point.adapter)
+        waiting = self.record.get("wait_policy_revision")
         fields = self.conditions() | {
             "adapter": f"{point.adapter}@{digest}" if digest else point.adapter,
             "protocol": point.protocol,
-            "policy": point.policy,
+            "policy": f"{point.policy}@{waiting}" if point.policy == Learned.name else point.policy,
             "unit": unit_name(series.language),
             "reference": series.reference_kind,
             "empty": "source-end",

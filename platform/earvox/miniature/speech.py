@@ -14,6 +14,8 @@ from earvox.miniature.language import PHRASES, SOURCE, TARGETS, Sentence, senten
 RATE = 16_000
 CLIPS = Path(__file__).with_name("clips.ogg")
 CLIP_ENDS = CLIPS.with_suffix(".json")  # the sample at which each take ends
+# Which takes a speaker uses, and how much longer the pauses are.
+PACES = {"mixed": (slice(None), 1), "fast": (slice(0, None, 2), 0), "slow": (slice(1, None, 2), 4)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +25,15 @@ class Speech:
     spans: list[tuple[float, float]]  # start and end, in seconds, of each of the sentence's phrases
 
 
-def speak(rng: random.Random, length: int | None = None) -> Speech:
+def speak(rng: random.Random, length: int | None = None, pace: str = "mixed") -> Speech:
     """Draw a sentence and voice it with random pauses, loudness and background noise."""
-    drawn, voice = sentence(rng, length), rng.choice(_voices())
+    takes, pausing = PACES[pace]
+    drawn, voice = sentence(rng, length), rng.choice(_voices()[takes])
     parts, spans, end = [], [], 0
     for clause in drawn.clauses:
         for position, phrase in enumerate(clause.values()):
-            pause, clip = _silence(rng, 0, 0.1 if position else 0.5), voice[phrase[SOURCE]]
+            pause = _silence(rng, 0, pausing * (0.1 if position else 0.5))
+            clip = voice[phrase[SOURCE]]
             start, end = end + len(pause), end + len(pause) + len(clip)
             parts += [pause, clip]
             spans.append((start / RATE, end / RATE))
@@ -37,13 +41,13 @@ def speak(rng: random.Random, length: int | None = None) -> Speech:
     return Speech(drawn, _roughen(np.concatenate(parts), rng), spans)
 
 
-def write_corpus(folder: Path, count: int, seed: int) -> Path:
+def write_corpus(folder: Path, count: int, seed: int, pace: str = "mixed") -> Path:
     """Write `count` WAV files and their manifest, and return the manifest's path."""
     folder.mkdir(parents=True, exist_ok=True)
     rng, manifest = random.Random(seed), folder / "manifest.jsonl"
     with manifest.open("w", encoding="utf-8") as lines:
         for index in range(count):
-            speech, name = speak(rng), f"mini-{seed}-{index:05d}"
+            speech, name = speak(rng, pace=pace), f"mini-{seed}-{index:05d}"
             soundfile.write(folder / f"{name}.wav", speech.samples, RATE)
             print(json.dumps(_manifest_row(name, speech), ensure_ascii=False), file=lines)
     return manifest

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from earvox.blocks import BLOCK_SECONDS
 from earvox.errors import UserError
 from earvox.languages import language_code, language_name
-from earvox.prompts import MULTI_TURN, SINGLE_TURN, Pair
+from earvox.models.bestow.config import FRAME_SECONDS, BestowConfig
+from earvox.policies import AlignAtt, Confidence, Learned, SuffixDeletion
+from earvox.prompts import MULTI_TURN, SINGLE_TURN, Pair, ProtocolName
 from earvox.records import Rejection, Utterance
 from earvox.training.plan import PAPER, SMALL_OMNI, WHISPER, Habits
 
@@ -15,6 +18,7 @@ ReadJson = Callable[[str], dict[str, Any]]  # a checkpoint's file by name; empty
 # Omni publishes no list. These are the languages of Qwen's text models, and Cantonese.
 _QWEN = "ar bn ceb cs de en es fa fil fr he hi id it ja km ko lo ms my nl pl pt ru th tr ur vi zh"
 OMNI_LANGUAGES = [*_QWEN.split(), "yue"]
+BESTOW = "earvox.models.bestow.family.Bestow"
 SMALL_WIDTH = 1024  # The published Omnis' decoders are wider.
 
 
@@ -25,10 +29,14 @@ class Abilities:
     targets: frozenset[str]
     max_seconds: float  # of one utterance
     batch_size: int  # utterances that suit one call to an engine on a CPU
-    protocols: tuple[str, ...]
-    habits: Habits
+    protocols: tuple[ProtocolName, ...]  # The first is for a model without an adapter.
+    habits: Habits | None  # None if it takes no adapters
     trained_seconds: float  # of the longest speech that it has learned from
     pivot: str | None = None  # a language that has to be one side of every pair
+    lacks: tuple[str, ...] = ()  # policies
+    engines: tuple[str, ...] = ("vllm", "transformers")
+    block_seconds: float = BLOCK_SECONDS
+    frame_seconds: float | None = None  # if a block has to be a whole number of them
 
     def refusal(self, pair: Pair) -> str | None:
         """Why the model cannot translate this pair, with what it can do; None if it can."""
@@ -69,7 +77,8 @@ def _omni(read: ReadJson) -> Abilities:
     habits = SMALL_OMNI if text.get("hidden_size", SMALL_WIDTH) < SMALL_WIDTH else PAPER
     protocols, trained = (SINGLE_TURN, MULTI_TURN), declared.get("trained_seconds", 30)
     family = "earvox.models.omni.Omni"
-    return Abilities(family, sources, targets, 300, 64, protocols, habits, trained)
+    lacks = (AlignAtt.name,)  # It has no cross-attention.
+    return Abilities(family, sources, targets, 300, 64, protocols, habits, trained, lacks=lacks)
 
 
 def _whisper(read: ReadJson) -> Abilities:
@@ -87,8 +96,31 @@ def _whisper(read: ReadJson) -> Abilities:
         )
     languages = frozenset(language_code(tag.strip("<|>")) for tag in tags)
     family = "earvox.models.whisper.Whisper"
-    return Abilities(family, languages, languages, 30, 8, (SINGLE_TURN,), WHISPER, 30, "en")
+    lacks = (Learned.name,)  # A wait policy would need the whole encoder at every boundary.
+    return Abilities(family, languages, languages, 30, 8, (SINGLE_TURN,), WHISPER, 30, "en", lacks)
+
+
+def _bestow(read: ReadJson) -> Abilities:
+    config = BestowConfig.parse(read("config.json"))
+    return Abilities(
+        BESTOW,
+        frozenset(config.sources),
+        frozenset(config.targets),
+        config.window_seconds,
+        batch_size=64,
+        protocols=(MULTI_TURN, SINGLE_TURN),
+        habits=None,
+        trained_seconds=config.trained_seconds,
+        lacks=(Confidence.name, SuffixDeletion.name),  # It closes its answer only at the end.
+        engines=("transformers",),
+        block_seconds=config.block_seconds,
+        frame_seconds=FRAME_SECONDS,
+    )
 
 
 # By the `model_type` in config.json.
-ABILITIES: dict[str, Callable[[ReadJson], Abilities]] = {"qwen2_5_omni": _omni, "whisper": _whisper}
+ABILITIES: dict[str, Callable[[ReadJson], Abilities]] = {
+    "qwen2_5_omni": _omni,
+    "whisper": _whisper,
+    "bestow": _bestow,
+}

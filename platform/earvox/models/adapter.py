@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,8 +58,12 @@ class Adapter:
             )
 
     def trained_on(self) -> set[str]:
-        uri = storage.join(self.uri, TRAINED_ON)
-        return set(storage.read(uri).decode().split()) if storage.is_file(uri) else set()
+        return trained_on(self.uri)
+
+
+def trained_on(folder: str) -> set[str]:
+    uri = storage.join(folder, TRAINED_ON)
+    return set(storage.read(uri).decode().split()) if storage.is_file(uri) else set()
 
 
 def find_adapter(name: str) -> Adapter:
@@ -83,6 +88,10 @@ def find_adapter(name: str) -> Adapter:
     if card.prompt_digest != PROMPT_DIGEST:
         raise UserError(f"{name} was trained with another prompt; train it again with this earvox")
     return Adapter(uri, digest(uri), rank, scale, card)
+
+
+def distinct(adapters: Iterable[Adapter | None]) -> list[Adapter]:
+    return list({adapter.uri: adapter for adapter in adapters if adapter}.values())
 
 
 def _json(folder: str, file: str) -> dict[str, Any]:

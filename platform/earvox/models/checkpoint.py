@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import filelock
 import huggingface_hub as hub
@@ -16,10 +16,8 @@ from earvox import miniature, storage
 from earvox.errors import UserError
 from earvox.models.abilities import ABILITIES, Abilities
 
-if TYPE_CHECKING:
-    from earvox.models.family import Family
-
 MINIATURE = "miniature"
+TRAINED = "model"  # the folder of a model that a run has trained
 OMNI = "Qwen/Qwen2.5-Omni-7B"
 WHISPER = "openai/whisper-small"
 # The thinker takes 18 GB in bfloat16, and its caches need room beside it.
@@ -27,10 +25,20 @@ OMNI_GPU_BYTES = 30 * 2**30
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Pretrained:
+    """Any model's files."""
+
     name: str  # a hub name, an absolute folder, s3://… or "miniature"
     revision: str  # the hub's commit, or a digest of the folder
-    abilities: Abilities
+
+    def read(self, file: str) -> dict[str, Any]:
+        """One of its JSON files; empty if it has none."""
+        folder = _folder(self.name)
+        uri = storage.join(folder, file) if folder else _hub_file(self.name, self.revision, file)
+        try:
+            return json.loads(storage.read(uri)) if uri and storage.is_file(uri) else {}
+        except ValueError as error:
+            raise UserError(f"{uri} is not valid JSON ({error}); restore the file") from error
 
     def source(self) -> tuple[str, str | None]:
         """The folder or hub name, and the revision, by which libraries find it on this machine."""
@@ -41,12 +49,27 @@ class Checkpoint:
             folder = _copy(folder, Path(tempfile.gettempdir(), f"earvox-model-{self.revision}"))
         return folder, None
 
+    def file(self, name: str) -> str:
+        """The path of one of its files on this machine."""
+        source, revision = self.source()
+        return (
+            hub.hf_hub_download(source, name, revision=revision) if revision else f"{source}/{name}"
+        )
+
     def load(self, part: Any, **options: Any) -> Any:
         """Load with a transformers class: a configuration, a tokenizer or a model."""
         source, revision = self.source()
         return part.from_pretrained(source, revision=revision, **options)
 
-    def family(self) -> "Family":
+
+@dataclass(frozen=True)
+class Checkpoint(Pretrained):
+    """A model that translates speech."""
+
+    abilities: Abilities
+
+    def family(self) -> Any:
+        """A Family, or a Bestow, which has an engine of its own."""
         module, _, name = self.abilities.family.rpartition(".")
         return getattr(import_module(module), name)(self)
 
@@ -57,27 +80,27 @@ def default_model(gpu_bytes: int) -> str:
 
 def find(name: str, revision: str | None = None) -> Checkpoint:
     """The checkpoint called `name`. A hub model is taken at `revision`, by default its latest."""
+    files = find_pretrained(name, revision)
+    kind = files.read("config.json").get("model_type")
+    if kind not in ABILITIES:
+        raise UserError(
+            f"{name} is a {kind} model; give --model a Qwen2.5-Omni, a Whisper or a Bestow"
+        )
+    return Checkpoint(files.name, files.revision, ABILITIES[kind](files.read))
+
+
+def find_pretrained(name: str, revision: str | None = None, option: str = "--model") -> Pretrained:
     if storage.is_folder(storage.absolute(name)) and name != MINIATURE:
         name = storage.absolute(name)
+        own, trained = (storage.join(name, part, "config.json") for part in ("", TRAINED))
+        if storage.is_file(trained) and not storage.is_file(own):
+            name = storage.parent(trained)
     folder = _folder(name)
     if folder is None:
-        revision = _hub_revision(name, revision)
-    elif storage.is_file(storage.join(folder, "config.json")):
-        revision = digest(folder)
-    else:
-        raise UserError(f"{name} holds no config.json; give --model a model's folder or hub name")
-
-    def read(file: str) -> dict[str, Any]:
-        uri = storage.join(folder, file) if folder else _hub_file(name, revision, file)
-        try:
-            return json.loads(storage.read(uri)) if uri and storage.is_file(uri) else {}
-        except ValueError as error:
-            raise UserError(f"{uri} is not valid JSON ({error}); restore the file") from error
-
-    kind = read("config.json").get("model_type")
-    if kind not in ABILITIES:
-        raise UserError(f"{name} is a {kind} model; give --model a Qwen2.5-Omni or a Whisper")
-    return Checkpoint(name, revision, ABILITIES[kind](read))
+        return Pretrained(name, _hub_revision(name, revision))
+    if not storage.is_file(storage.join(folder, "config.json")):
+        raise UserError(f"{name} holds no config.json; give {option} a model's folder or hub name")
+    return Pretrained(name, digest(folder))
 
 
 def _folder(name: str) -> str | None:

@@ -4,63 +4,92 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from earvox.blocks import BLOCK_SECONDS, MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
+from earvox.blocks import MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS, block_samples
 from earvox.decoding.session import HISTORY_TOKENS, Setup
 from earvox.errors import UserError
 from earvox.languages import language_code, target_code
 from earvox.models.adapter import Adapter, Card
 from earvox.models.checkpoint import Checkpoint, find
-from earvox.policies import Confidence, LocalAgreement, make_policy
-from earvox.prompts import SINGLE_TURN, Pair
+from earvox.models.wait_policy import WaitPolicy
+from earvox.policies import POLICIES, AlignAtt, Confidence, Learned, LocalAgreement, make_policy
+from earvox.prompts import Pair
 from earvox.records import BASE, OperatingPoint
 
 SHORTEST_SEGMENT_LIMIT = 10.0  # seconds, however short an adapter's recordings were
 
 
-def base_of(adapters: Sequence[Adapter]) -> Checkpoint | None:
-    """The model that these adapters name as their base."""
+def base_of(adapters: Sequence[Adapter], wait_policy: WaitPolicy | None) -> Checkpoint | None:
+    """The model that these name as their base."""
     cards = (adapter.card for adapter in adapters)
-    return next((find(c.base_model, c.base_revision) for c in cards if c.base_model), None)
+    named = next((find(c.base_model, c.base_revision) for c in cards if c.base_model), None)
+    return named or (wait_policy.base() if wait_policy else None)
 
 
-def operating_point(
-    checkpoint: Checkpoint,
-    adapter: Adapter | None,
-    protocol: str | None = None,
-    policy: str | None = None,
-    value: float | None = None,
-) -> OperatingPoint:
-    protocol = protocol or (adapter.card.protocol if adapter else SINGLE_TURN)
-    if protocol not in (protocols := checkpoint.abilities.protocols):
-        raise UserError(f"{checkpoint.name} cannot decode {protocol}; use {' or '.join(protocols)}")
-    policy = policy or (Confidence if adapter else LocalAgreement).name
-    if adapter and value is None and policy == Confidence.name:
-        value = adapter.card.threshold
-    return OperatingPoint(
-        adapter.uri if adapter else BASE, protocol, policy, make_policy(policy, value).value
-    )
+def check_policy(checkpoint: Checkpoint, policy: str) -> None:
+    if policy in (lacks := checkpoint.abilities.lacks):
+        others = ", ".join(name for name in POLICIES if name not in lacks)
+        raise UserError(f"{checkpoint.name} cannot use the {policy} policy; it can use {others}")
 
 
-def block_length(adapters: Sequence[Adapter], asked: float | None) -> float:
-    trained = {adapter.card.block_seconds for adapter in adapters} - {None}
-    if asked is None and len(trained) > 1:
-        raise UserError("the adapters were trained with different blocks; set --block-seconds")
-    seconds = next(iter(trained), None) or BLOCK_SECONDS if asked is None else asked
+def block_length(
+    checkpoint: Checkpoint, trained: Sequence[Adapter | WaitPolicy | None], asked: float | None
+) -> float:
+    lengths = {part.card.block_seconds for part in trained if part} - {None}
+    if asked is None and len(lengths) > 1:
+        raise UserError(
+            "the adapters and the wait policy were not all trained with one block length;"
+            " set --block-seconds"
+        )
+    usual = next(iter(lengths), None) or checkpoint.abilities.block_seconds
+    return checked_block(usual if asked is None else asked, checkpoint.abilities.frame_seconds)
+
+
+def checked_block(seconds: float, frame_seconds: float | None) -> float:
     if not MIN_BLOCK_SECONDS <= seconds <= MAX_BLOCK_SECONDS:
         raise UserError(
             f"--block-seconds {seconds:g}: give {MIN_BLOCK_SECONDS} to {MAX_BLOCK_SECONDS:g}"
         )
+    if frame_seconds and block_samples(seconds) % block_samples(frame_seconds):
+        raise UserError(f"--block-seconds {seconds:g}: give a multiple of {frame_seconds:g}")
     return seconds
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """A model and its adapters, as far as sessions have to know them."""
+    """A model, its adapters and its wait policy, as far as sessions have to know them."""
 
     checkpoint: Checkpoint
     adapters: Sequence[Adapter]
     block_seconds: float
     merge_tail: bool = False
+    wait_policy: WaitPolicy | None = None
+    engine: str = "transformers"
+
+    def point(
+        self,
+        adapter: Adapter | None,
+        protocol: str | None = None,
+        policy: str | None = None,
+        value: float | None = None,
+    ) -> OperatingPoint:
+        model, waiting = self.checkpoint, self.wait_policy
+        protocols = model.abilities.protocols
+        protocol = protocol or (adapter.card.protocol if adapter else protocols[0])
+        if protocol not in protocols:
+            raise UserError(f"{model.name} cannot decode {protocol}; use {' or '.join(protocols)}")
+        policy = policy or (Learned if waiting else Confidence if adapter else LocalAgreement).name
+        check_policy(model, policy)
+        if policy == Learned.name and not waiting:
+            raise UserError("the learned policy needs a wait policy; add --wait-policy DIR")
+        if policy == AlignAtt.name and self.engine == "vllm":
+            raise UserError(
+                "vLLM does not show its attention; alignatt needs --engine transformers"
+            )
+        trained = {Confidence.name: adapter, Learned.name: adapter or waiting}.get(policy)
+        if value is None and trained:
+            value = trained.card.threshold
+        uri = adapter.uri if adapter else BASE
+        return OperatingPoint(uri, protocol, policy, make_policy(policy, value).value)
 
     def pair(self, source: str, target: str) -> Pair:
         pair = Pair(language_code(source), target_code(target))
@@ -68,7 +97,16 @@ class Decoding:
             raise UserError(f"--to {pair.target} with {self.checkpoint.name}: {refusal}")
         return pair
 
+    def check_target(self, language: str, point: OperatingPoint) -> None:
+        known = self.wait_policy.card.targets if self.wait_policy else []
+        if point.policy == Learned.name and language not in known:
+            raise UserError(
+                f"the wait policy has learned {', '.join(known)}, not {language};"
+                " choose another policy or language"
+            )
+
     def setup(self, pair: Pair, point: OperatingPoint, vad: bool) -> Setup:
+        self.check_target(pair.target, point)
         card = next((a.card for a in self.adapters if a.uri == point.adapter), Card())
         adapted = max(card.trained_seconds or math.inf, SHORTEST_SEGMENT_LIMIT)
         longest = min(self.checkpoint.abilities.trained_seconds, adapted) if vad else None

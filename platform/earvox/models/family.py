@@ -8,6 +8,8 @@ from torch import Tensor
 from earvox.blocks import Block
 from earvox.prompts import Prompter
 
+Heads = Sequence[tuple[int, int]]  # each a layer, and a head of it
+
 
 class Attention(Protocol):
     """One forward pass, as its engine lays it out: the new tokens of many rows, packed."""
@@ -37,6 +39,7 @@ class Family(Protocol):
     cache_shape: CacheShape
     audio_token: int  # stands at each position that audio takes
     encoder_positions: int  # states that the decoder cross-attends to; 0 if audio is in the prompt
+    alignment_heads: Heads  # those of its cross-attention that follow the speech
     checkpoint_prefix: str  # what a module's name starts with in the checkpoint, and so in vLLM
     decoder_layers: str  # the module whose projections an adapter may change
     audio_encoder: str  # the module that `encode` runs

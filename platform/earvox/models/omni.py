@@ -7,11 +7,12 @@ import torch
 import transformers as hf
 from torch import Tensor
 from torch.nn.functional import pad
+from transformers.models.qwen2_5_omni.modeling_qwen2_5_omni import Qwen2_5OmniAudioEncoder
 
 from earvox.blocks import Block
 from earvox.models import omni_tower
 from earvox.models.checkpoint import Checkpoint
-from earvox.models.family import Attention, CacheShape
+from earvox.models.family import Attention, CacheShape, Heads
 from earvox.models.mel import log_mel
 from earvox.prompts import ChatPrompter, Prompter, mel_frames
 from earvox.vocabulary import Vocabulary
@@ -23,6 +24,7 @@ PADDING_FRAMES = 4
 class Omni:
     encoder_batch = 32
     encoder_positions = 0
+    alignment_heads: Heads = ()
     checkpoint_prefix = "thinker."
     audio_encoder = "audio_tower"
     decoder_layers = "model.layers"
@@ -44,6 +46,16 @@ class Omni:
         )
         del thinker.visual
         return thinker
+
+    def load_tower(self, **options: Any) -> Any:
+        """The audio tower alone, as a model that `encode` takes."""
+        tower = self._checkpoint.load(
+            Qwen2_5OmniAudioEncoder,
+            config=self._config.audio_config,
+            key_mapping={r"^thinker\.audio_tower\.": ""},
+            **options,
+        )
+        return torch.nn.ModuleDict({self.audio_encoder: tower}).requires_grad_(False)
 
     def encode(self, model: Any, blocks: Sequence[Block]) -> list[Tensor]:
         weight = model.audio_tower.conv1.weight

@@ -1,6 +1,7 @@
 """Whisper: a decoder that attends to an encoder's states for one 30 s window."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from earvox.blocks import Block
 from earvox.languages import language_code
 from earvox.models import onednn
 from earvox.models.checkpoint import Checkpoint
-from earvox.models.family import Attention, CacheShape
+from earvox.models.family import Attention, CacheShape, Heads
 from earvox.models.mel import log_mel
 from earvox.prompts import Prompter, WhisperPrompter
 from earvox.vocabulary import Vocabulary
@@ -40,6 +41,9 @@ class Whisper:
         )
         self.encoder_positions = config.max_source_positions
         heads = config.decoder_attention_heads
+        # Where a checkpoint lists none, OpenAI's own code takes the upper half of the layers.
+        upper = product(range(config.decoder_layers // 2, config.decoder_layers), range(heads))
+        self.alignment_heads: Heads = getattr(generation, "alignment_heads", None) or list(upper)
         self.cache_shape = CacheShape(config.decoder_layers, heads, config.d_model // heads)
 
     def load(self, **options: Any) -> Any:

@@ -5,11 +5,12 @@ import logging
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from earvox.engines import EngineName, check_installed, default_engine
+from earvox.engines import EngineName, check_engine, default_engine
 from earvox.errors import UserError
 from earvox.models import checkpoint, defaults
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
+from earvox.models.wait_policy import WaitPolicy
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.settings import ModelChoice
 from earvox.prompts import Pair
@@ -19,13 +20,17 @@ Record = dict[str, Any] | None  # the earlier run's run.json
 
 
 def choose_model(
-    settings: ModelChoice, earlier: Record, cluster: Cluster, adapters: Sequence[Adapter]
+    settings: ModelChoice,
+    earlier: Record,
+    cluster: Cluster,
+    adapters: Sequence[Adapter],
+    wait_policy: WaitPolicy | None,
 ) -> Checkpoint:
     if earlier and settings.model in (None, earlier["settings"]["model"]):
         return checkpoint.find(earlier["settings"]["model"], earlier["model_revision"])
     if settings.model:
         return checkpoint.find(settings.model)
-    if base := defaults.base_of(adapters):
+    if base := defaults.base_of(adapters, wait_policy):
         return base
     on_gpu = cluster.device(settings.device) == "cuda"
     name = checkpoint.default_model(cluster.gpu_bytes(settings.tensor_parallel) if on_gpu else 0)
@@ -41,14 +46,16 @@ def check_languages(model: Checkpoint, sources: Collection[str], targets: Sequen
             raise UserError(f"--to {target} with {model.name}: {refusals[0]}")
 
 
-def choose_engine(settings: ModelChoice, earlier: Record, cluster: Cluster) -> EngineName:
+def choose_engine(
+    settings: ModelChoice, earlier: Record, cluster: Cluster, model: Checkpoint
+) -> EngineName:
     if settings.engine != "auto":
         engine = settings.engine
     elif earlier:
         engine = earlier["settings"]["engine"]
     else:
-        engine = default_engine(cluster.device(settings.device))
-    check_installed(engine)
+        engine = default_engine(model, cluster.device(settings.device))
+    check_engine(engine, model)
     if settings.tensor_parallel > 1 and engine != "vllm":
         raise UserError("--tensor-parallel needs --engine vllm")
     return engine

@@ -20,6 +20,8 @@ QUIET = {
 # Decoding shares a CPU replica's cores. Threads that spin long while they wait for a partner that
 # has lost its core make the model tens of times slower. OpenMP reads this as torch loads.
 WORKER_ENVIRONMENT = {"GOMP_SPINCOUNT": "10000"}
+# glibc would hand each batch's memory back to the system, and fault it in again for the next.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 MAX_THREADS = 8  # for one engine on a CPU; more cores serve better as more replicas
 DECODER_CPUS = 0.25  # What a CPU engine leaves unclaimed, so that audio decoding can run beside it.
 

@@ -23,6 +23,7 @@ from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
 from earvox.pipelines.sweep import lead_in_for, refuse_trained_on
 from earvox.pipelines.sweep_settings import MAX_STREAMS, SweepSettings
+from earvox.policies import Learned
 from earvox.prompts import Pair
 from earvox.records import OperatingPoint, Rejection, Rollout, Utterance
 from earvox.runs.folder import RunFolder
@@ -31,7 +32,7 @@ from earvox.runs.shard import Ledger, Shard
 
 # What the service decides, and a sweep through it cannot.
 THE_SERVICES = ["model", "engine", "device", "replicas", "tensor_parallel", "batch_size"]
-THE_SERVICES += ["block_seconds", "merge_tail", "calibration"]
+THE_SERVICES += ["block_seconds", "merge_tail", "calibration", "wait_policy"]
 PASSING = (LOST, "too_many_streams", "shutting_down")
 RETRIES, PATIENCE_SECONDS = 12, 120
 
@@ -51,6 +52,8 @@ def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], scor
     ):
         for absent in (name for name in asked if name not in known):
             raise UserError(f"--{what} {absent}: the service has {', '.join(known)}")
+    if listing.get("wait_policy_revision") and not settings.given("policy"):
+        settings = settings.model_copy(update={"policy": [Learned.name]})
     points = [
         OperatingPoint(name, protocol, *policy)
         for name, policy in product(sorted(set(names)), dict.fromkeys(settings.policies()))
@@ -63,6 +66,7 @@ def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], scor
             | {"block_seconds": listing["block_seconds"], "calibration": 0},
             listing["revision"],
             {name: offered[name]["revision"] for name in names if offered[name]["revision"]},
+            listing.get("wait_policy_revision"),
         )
         if not settings.allow_trained_on:
             seen = {name: set(client.get("/v1/trained_on", adapter=name)) for name in names}
@@ -94,7 +98,6 @@ class _Streams:
         try:
             with stages.progress(len(marks), len(done), "utterances") as bar:
                 for outcome in utterances.map(self._outcome, inventory.utterances(done)):
-                    outcome.shard.ledger.inputs = {name: marks[name] for name in outcome.ids}
                     yield outcome
                     bar.update()
         finally:

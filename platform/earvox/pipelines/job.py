@@ -6,8 +6,11 @@ from functools import partial
 from typing import Any
 
 from earvox import audio
-from earvox.engines import load_engine
+from earvox.engine import Work
+from earvox.engines import Device, EngineName, load_engine, load_waiter
 from earvox.models.adapter import Adapter
+from earvox.models.checkpoint import Checkpoint
+from earvox.models.wait_policy import WaitPolicy
 from earvox.pipelines import choices, stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
@@ -19,8 +22,27 @@ GPU_BATCH_FACTOR = 4
 USUAL_STREAMS = 3  # for each utterance. With more, fewer utterances fit an engine's cache.
 
 
+class Models:
+    """What a replica holds."""
+
+    def __init__(
+        self,
+        model: Checkpoint,
+        engine: EngineName,
+        device: Device,
+        tensor_parallel: int,
+        adapters: Sequence[Adapter],
+        wait_policy: WaitPolicy | None,
+    ) -> None:
+        self.engine = load_engine(model, engine, device, tensor_parallel, adapters)
+        self.waiter = load_waiter(wait_policy, model, device, self.engine) if wait_policy else None
+
+    def work(self) -> Work:
+        return self.engine.work()
+
+
 class Job(Resumable):
-    """Checks everything that it can as it is made, before any model loads."""
+    """Checks everything that it can before any model loads."""
 
     def __init__(
         self,
@@ -28,17 +50,24 @@ class Job(Resumable):
         folder: RunFolder,
         cluster: Cluster,
         adapters: Sequence[Adapter] = (),
+        wait_policy: WaitPolicy | None = None,
     ) -> None:
         super().__init__(settings, folder)
-        self._cluster, self._adapters = cluster, adapters
-        self.checkpoint = model = choices.choose_model(settings, self.earlier, cluster, adapters)
-        for adapter in adapters:
-            adapter.check_base(model)
+        self._cluster, self._adapters, self._wait_policy = cluster, adapters, wait_policy
+        model = choices.choose_model(settings, self.earlier, cluster, adapters, wait_policy)
+        for trained in filter(None, [*adapters, wait_policy]):
+            trained.check_base(model)
         choices.check_languages(model, self.inventory.languages or {settings.source}, settings.to)
         self._longest = settings.longest_seconds(model.abilities.max_seconds)
-        self._engine = choices.choose_engine(settings, self.earlier, cluster)
-        chosen = {"model": model.name, "engine": self._engine, "max_seconds": self._longest}
-        self.describe(chosen, model.revision, {a.uri: a.revision for a in adapters})
+        self.checkpoint = model
+        self.engine = choices.choose_engine(settings, self.earlier, cluster, model)
+
+    def settle(self, **chosen: Any) -> None:
+        """Take the last settings, which depend on the model."""
+        model, waiting = self.checkpoint, self._wait_policy
+        chosen |= {"model": model.name, "engine": self.engine, "max_seconds": self._longest}
+        revisions = {adapter.uri: adapter.revision for adapter in self._adapters}
+        self.describe(chosen, model.revision, revisions, waiting.revision if waiting else None)
 
     def run(
         self,
@@ -47,7 +76,7 @@ class Job(Resumable):
         summarize: Callable[[], dict[str, Any]],
         read: stages.Reader = audio.load,
     ) -> dict[str, Any]:
-        """Process what is not done yet. Each utterance is translated `streams` times."""
+        """Process what is left, with Models. Each utterance is translated `streams` times."""
         return self.finish(partial(self._outcomes, process, streams, read), summarize)
 
     def _outcomes(
@@ -56,18 +85,12 @@ class Job(Resumable):
         settings = self._settings
         device = self._cluster.device(settings.device)
         placement = self._cluster.place(device, settings.replicas, settings.tensor_parallel)
-        load = partial(
-            load_engine,
-            self.checkpoint,
-            self._engine,
-            device,
-            settings.tensor_parallel,
-            self._adapters,
-        )
+        parts = self.engine, device, settings.tensor_parallel, self._adapters, self._wait_policy
+        load = partial(Models, self.checkpoint, *parts)
         plan = stages.Plan(load, placement, settings.min_seconds, self._longest, process, read)
         usual = self.checkpoint.abilities.batch_size * (GPU_BATCH_FACTOR if placement.gpus else 1)
         size = settings.batch_size or batch_size(usual, streams)
-        log.info("Loading %s on %s (%s).", self.checkpoint.name, self._engine, device)
+        log.info("Loading %s on %s (%s).", self.checkpoint.name, self.engine, device)
         return stages.outcomes(self._cluster, plan, self.inventory, done, size)
 
 

@@ -31,7 +31,11 @@ class Resumable:
         self.earlier = resume.earlier_record(folder, settings.command)
 
     def describe(
-        self, chosen: Mapping[str, Any], revision: str, adapter_revisions: Mapping[str, str]
+        self,
+        chosen: Mapping[str, Any],
+        revision: str,
+        adapter_revisions: Mapping[str, str],
+        wait_policy_revision: str | None = None,
     ) -> None:
         """`chosen` has the settings that were left open. Refuses to differ from an earlier run."""
         self._record: dict[str, Any] = {
@@ -40,6 +44,7 @@ class Resumable:
             "settings": {**self._settings.model_dump(), **chosen},
             "model_revision": revision,
             "adapter_revisions": adapter_revisions,
+            "wait_policy_revision": wait_policy_revision,
             "complete": False,
             "counts": {},
             "timings": Counter(self.earlier["timings"] if self.earlier else {}),
@@ -84,7 +89,7 @@ class Resumable:
     def _store(self, outcomes: Iterable[Outcome]) -> None:
         with closing(ShardWriter(self._folder)) as writer:
             for outcome in outcomes:
-                writer.add(outcome.shard)
+                writer.add(outcome.marked(self.inventory))
                 self._record["timings"].update(
                     engine_seconds=outcome.engine_seconds,
                     audio_seconds_encoded=outcome.work.audio_seconds,

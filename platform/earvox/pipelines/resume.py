@@ -8,6 +8,11 @@ from earvox.runs.folder import RETIRED, TRACES, RunFolder
 from earvox.runs.shard import read_rows
 
 _OPTIONS = {"source": "--from", "corpora": "the corpora", "chains": "the chains in"}
+_REVISIONS = {
+    "model_revision": "model",
+    "adapter_revisions": "adapter",
+    "wait_policy_revision": "wait policy",
+}
 
 
 def earlier_record(folder: RunFolder, command: str) -> dict[str, Any] | None:
@@ -23,11 +28,13 @@ def earlier_record(folder: RunFolder, command: str) -> dict[str, Any] | None:
     return None
 
 
-def earlier_training(folder: RunFolder) -> dict[str, Any] | None:
+def earlier_training(
+    folder: RunFolder, command: str = "train", result: str = "adapter"
+) -> dict[str, Any] | None:
     """The same for training, where a run that saved no weights has no claim."""
-    _check_command(folder, record := folder.record(), "train")
-    if record is None and storage.files(folder.path("adapter")):
-        raise UserError(f"{folder.uri} holds an adapter but no run.json; change --out")
+    _check_command(folder, record := folder.record(), command)
+    if record is None and storage.files(folder.path(result)):
+        raise UserError(f"{folder.uri} holds {result}/ but no run.json; change --out")
     saved = (uri.endswith(".safetensors") for uri in storage.files(folder.uri))
     return record if record and any(saved) else None
 
@@ -46,7 +53,7 @@ def check_same(folder: RunFolder, earlier: dict[str, Any], record: dict[str, Any
                 f"{folder.uri} was made with {option} {_spelled(before)}, not {_spelled(value)};"
                 " use that setting, move that folder away or change --out"
             )
-    for name, what in {"model_revision": "model", "adapter_revisions": "adapter"}.items():
+    for name, what in _REVISIONS.items():
         if earlier.get(name) != record.get(name):
             raise UserError(f"the {what} has changed since {folder.uri} was made; change --out")
 

@@ -25,6 +25,10 @@ Languages = Annotated[
 
 
 class Settings(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+    def given(self, name: str) -> Any:
+        """A setting, or None if it was left to its default."""
+        return getattr(self, name) if name in self.model_fields_set else None
+
     @classmethod
     def parse(cls, **values: Any) -> Self:
         """From options as a user gave them. None leaves the default."""

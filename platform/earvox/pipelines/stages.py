@@ -56,6 +56,11 @@ class Outcome:
     work: Work
     engine_seconds: float
 
+    def marked(self, inventory: Inventory) -> Shard:
+        """Its shard, with the inputs that it covers."""
+        self.shard.ledger.inputs = {name: inventory.fingerprints[name] for name in self.ids}
+        return self.shard
+
 
 def read_batch(
     utterances: Iterable[Utterance], read: Reader, shortest: float, longest: float
@@ -134,7 +139,6 @@ def outcomes(
         for outcome in unpacked(results):
             if isinstance(outcome, UserError):
                 raise outcome
-            outcome.shard.ledger.inputs = {name: marks[name] for name in outcome.ids}
             yield outcome
             bar.update(len(outcome.ids))
 

@@ -10,21 +10,20 @@ import pyarrow.parquet as pq
 
 from earvox import audio, storage, traces
 from earvox.blocks import cut
-from earvox.corpora import read_corpora
 from earvox.decoding.calibration import calibrate
-from earvox.decoding.noise import LeadIn
+from earvox.decoding.noise import LeadIn, noise_files
 from earvox.decoding.rollouts import Recording, roll_out
-from earvox.engine import Engine
 from earvox.errors import UserError
 from earvox.models import defaults
-from earvox.models.adapter import audio_identity, find_adapter
+from earvox.models.adapter import audio_identity, distinct, find_adapter
+from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import score
 from earvox.pipelines.cluster import Cluster
-from earvox.pipelines.job import Job
+from earvox.pipelines.job import Job, Models
 from earvox.pipelines.stages import Recordings
 from earvox.pipelines.sweep_settings import SweepSettings
 from earvox.policies import Confidence
-from earvox.records import BASE, OperatingPoint, Rejection, Utterance
+from earvox.records import BASE, OperatingPoint, Rejection
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory
 from earvox.runs.shard import Ledger, Shard
@@ -39,16 +38,25 @@ def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], scor
 
 def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
     """The traces and the calibration, without scores. The caller holds the folder's lock."""
+    settings.check()
     adapters = {name: find_adapter(name) for name in settings.adapter if name != BASE}
-    found = list({adapter.uri: adapter for adapter in adapters.values()}.values())
-    settings = settings.resolved(adapters)
+    found, waiting = (
+        distinct(adapters.values()),
+        find_wait_policy(settings.wait_policy, settings.model),
+    )
+    settings = settings.resolved(adapters, waiting)
     folder, lead_in = RunFolder(settings.out), lead_in_for(settings)
-    job = Job(settings, folder, cluster, found)
-    points = settings.points(job.checkpoint, found)
+    job = Job(settings, folder, cluster, found, waiting)
+    trained = [part for part in (*found, waiting) if part]
+    seconds = defaults.block_length(job.checkpoint, trained, settings.given("block_seconds"))
+    decoding = defaults.Decoding(
+        job.checkpoint, found, seconds, settings.merge_tail, waiting, job.engine
+    )
+    points = settings.points(decoding)
+    job.settle(block_seconds=seconds)
     if not settings.allow_trained_on:
-        refuse_trained_on(job.inventory, {a.uri: a.trained_on() for a in found})
+        refuse_trained_on(job.inventory, {part.uri: part.trained_on() for part in trained})
     calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
-    decoding = defaults.Decoding(job.checkpoint, found, settings.block_seconds, settings.merge_tail)
     sweep = Sweep(settings, decoding, points, lead_in, calibrated)
     summarize = partial(_write_calibration, folder)
     return job.run(sweep, len(points) * len(settings.to), summarize, audio.load_or_stream)
@@ -59,8 +67,7 @@ def lead_in_for(settings: SweepSettings) -> LeadIn:
         return LeadIn(settings.lead_in, settings.seed)
     if not settings.lead_in:
         raise UserError("--noise is the sound of a lead-in; add --lead-in SECONDS")
-    uris = [r.audio.uri for r in read_corpora([settings.noise]) if isinstance(r, Utterance)]
-    return LeadIn(settings.lead_in, settings.seed, uris).checked()
+    return LeadIn(settings.lead_in, settings.seed, noise_files(settings.noise))
 
 
 def refuse_trained_on(inventory: Inventory, trained: dict[str, set[str]]) -> None:
@@ -86,7 +93,7 @@ class Sweep:
     lead_in: LeadIn
     calibrated: frozenset[str]  # ids
 
-    def __call__(self, engine: Engine, batch: Recordings) -> Shard:
+    def __call__(self, models: Models, batch: Recordings) -> Shard:
         settings, abilities = self.settings, self.decoding.checkpoint.abilities
         recordings: list[Recording] = []
         tasks: list[Task] = []
@@ -100,14 +107,15 @@ class Sweep:
             fits = len(samples) / audio.RATE <= abilities.max_seconds
             if utterance.id in self.calibrated and fits and not isinstance(samples, audio.Streamed):
                 tasks += (
-                    Task(utterance, pair, cut(samples, settings.block_seconds)) for pair in pairs
+                    Task(utterance, pair, cut(samples, self.decoding.block_seconds))
+                    for pair in pairs
                 )
         # Decoding first, so that its measured times include the encoding of audio.
-        rollouts = roll_out(engine, recordings, self.lead_in)
+        rollouts = roll_out(models.engine, recordings, self.lead_in, models.waiter)
         systems = sorted(
             {(p.adapter, p.protocol) for p in self.points if p.policy == Confidence.name}
         )
-        positions = calibrate(engine, tasks, systems) if systems else []
+        positions = calibrate(models.engine, tasks, systems) if systems else []
         notes = {"rejected": [asdict(rejection) for rejection in refused], "calibration": positions}
         return Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
 

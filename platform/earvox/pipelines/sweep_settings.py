@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Sized
 from itertools import product
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
@@ -10,11 +10,11 @@ from earvox import storage
 from earvox.audio import MAX_SECONDS, Streamed
 from earvox.comet import DEFAULT_MODEL
 from earvox.errors import UserError
-from earvox.models import defaults
 from earvox.models.adapter import Adapter
-from earvox.models.checkpoint import Checkpoint
+from earvox.models.defaults import Decoding
+from earvox.models.wait_policy import WaitPolicy
 from earvox.pipelines.settings import CorpusJob, as_set
-from earvox.policies import Confidence, make_policy, policy_class
+from earvox.policies import AlignAtt, Confidence, Learned, make_policy, policy_class
 from earvox.prompts import ProtocolName
 from earvox.records import BASE, OperatingPoint, Utterance
 
@@ -25,6 +25,7 @@ class SweepSettings(CorpusJob, frozen=True):
     command: ClassVar[str] = "sweep"
 
     adapter: list[str] = Field([BASE], min_length=1)
+    wait_policy: str | None = None
     protocol: Annotated[list[ProtocolName], AfterValidator(as_set)] = Field([])
     policy: Annotated[list[str], AfterValidator(as_set)] = Field([Confidence.name], min_length=1)
     values: Annotated[list[float], AfterValidator(as_set)] = Field([])
@@ -49,26 +50,33 @@ class SweepSettings(CorpusJob, frozen=True):
         is_talk = bool(utterance.segments) or isinstance(samples, Streamed)
         return is_talk and not self.merge_tail if self.vad is None else self.vad
 
-    def resolved(self, adapters: Mapping[str, Adapter]) -> Self:
-        """With each adapter by its folder, and the block length that they were trained with."""
+    def check(self) -> None:
         self.policies()
         if self.vad and self.merge_tail:
             raise UserError("--merge-tail is for utterances; leave out it or --vad")
         if self.paced:
             raise UserError("--paced sends audio to a service; add --endpoint URL")
-        asked = self.block_seconds if "block_seconds" in self.model_fields_set else None
-        uris = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
-        seconds = defaults.block_length(list(adapters.values()), asked)
-        return self.model_copy(update={"adapter": uris, "block_seconds": seconds})
 
-    def points(self, checkpoint: Checkpoint, adapters: Sequence[Adapter]) -> list[OperatingPoint]:
-        by_uri = {adapter.uri: adapter for adapter in adapters}
+    def resolved(self, adapters: Mapping[str, Adapter], wait_policy: WaitPolicy | None) -> Self:
+        """With everything by its folder. A wait policy is swept unless others are named."""
+        uris = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
+        changes: dict[str, Any] = {"adapter": uris}
+        if wait_policy:
+            changes |= {
+                "wait_policy": wait_policy.uri,
+                "policy": self.given("policy") or [Learned.name],
+            }
+        if self.engine == "auto" and any(entry.startswith(AlignAtt.name) for entry in self.policy):
+            changes["engine"] = "transformers"
+        return self.model_copy(update=changes)
+
+    def points(self, decoding: Decoding) -> list[OperatingPoint]:
+        by_uri = {adapter.uri: adapter for adapter in decoding.adapters}
         protocols: Sequence[str | None] = self.protocol or (None,)
         grid = product(self.adapter, protocols, self.policies())
-        points = (
-            defaults.operating_point(checkpoint, by_uri.get(adapter), protocol, *policy)
-            for adapter, protocol, policy in grid
-        )
+        points = [decoding.point(by_uri.get(name), way, *policy) for name, way, policy in grid]
+        for to, point in product(self.to, points):
+            decoding.check_target(to, point)
         return list(dict.fromkeys(points))
 
     def policies(self) -> list[tuple[str, float | None]]:

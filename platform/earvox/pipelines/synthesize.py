@@ -8,10 +8,10 @@ from pydantic import AfterValidator, Field
 
 from earvox import traces
 from earvox.blocks import cut
-from earvox.engine import Engine
+from earvox.models import defaults
 from earvox.models.abilities import Abilities
 from earvox.pipelines.cluster import Cluster
-from earvox.pipelines.job import Job
+from earvox.pipelines.job import Job, Models
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.pipelines.stages import Recordings
 from earvox.runs.folder import RunFolder
@@ -35,6 +35,9 @@ def run(settings: SynthesisSettings, cluster: Cluster) -> dict[str, Any]:
     folder = RunFolder(settings.out)
     with folder.locked():
         job = Job(settings, folder, cluster)
+        seconds = defaults.block_length(job.checkpoint, [], settings.given("block_seconds"))
+        job.settle(block_seconds=seconds)
+        settings = settings.model_copy(update={"block_seconds": seconds})
         return job.run(
             partial(process, settings, job.checkpoint.abilities),
             len(settings.to),
@@ -43,7 +46,7 @@ def run(settings: SynthesisSettings, cluster: Cluster) -> dict[str, Any]:
 
 
 def process(
-    settings: SynthesisSettings, abilities: Abilities, engine: Engine, recordings: Recordings
+    settings: SynthesisSettings, abilities: Abilities, models: Models, recordings: Recordings
 ) -> Shard:
     tasks, refused = [], []
     for utterance, samples in recordings:
@@ -51,7 +54,7 @@ def process(
         pairs, refusals = abilities.pairs(utterance, settings.to)
         tasks += [Task(utterance, pair, blocks) for pair in pairs]
         refused += refusals
-    result = synthesize(engine, tasks, settings.margins, settings.method)
+    result = synthesize(models.engine, tasks, settings.margins, settings.method)
     result.chains.sort(key=lambda chain: (chain.utterance.id, chain.target_language, chain.margin))
     notes = {
         "rejected": [asdict(rejection) for rejection in refused + result.rejections],

@@ -58,7 +58,9 @@ def _parts(curve: Curve) -> tuple[str, ...]:
 def setting(point: OperatingPoint) -> str:
     if point.value is None:
         return "no setting"
-    return f"{'threshold' if point.policy == 'confidence' else 'value'} {point.value:g}"
+    return (
+        f"{'threshold' if point.policy in ('confidence', 'learned') else 'value'} {point.value:g}"
+    )
 
 
 def score(value: float, quality: str, sign: str = "") -> str:

@@ -7,10 +7,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from earvox.engines import load_engine
+from earvox.engines import load_engine, load_waiter
 from earvox.errors import UserError
+from earvox.models.adapter import distinct
+from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import choices
-from earvox.pipelines.cluster import WORKER_ENVIRONMENT, Cluster
+from earvox.pipelines.cluster import DECODER_CPUS, KEEP_MEMORY, WORKER_ENVIRONMENT, Cluster
+from earvox.policies import AlignAtt
+from earvox.prompts import Pair
 from earvox.serving.catalogue import Catalogue, named_adapters
 from earvox.serving.settings import ServeSettings
 
@@ -18,9 +22,11 @@ log = logging.getLogger(__name__)
 NAME = "earvox"
 HEAD = "node:__internal_head__"
 GPU_STREAMS = 128
+POLICY_GPUS = 0.1
+POLICY_BUSY = (
+    0.6  # the calls that a replica of the wait policy has, on average, before another starts
+)
 OVERLOAD = 4  # Streams are refused at this many times what all replicas are meant to hold.
-# glibc would hand each batch's memory back to the system, and fault it in again for the next.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 ENVIRONMENT = {"env_vars": WORKER_ENVIRONMENT | KEEP_MEMORY}
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
@@ -37,10 +43,17 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
     key, adapters = settings.api_key(), named_adapters(settings.adapter)
     if settings.min_replicas > (settings.max_replicas or settings.min_replicas):
         raise UserError("--min-replicas is above --max-replicas; lower it")
-    found = list({adapter.uri: adapter for adapter in adapters.values() if adapter}.values())
-    checkpoint = choices.choose_model(settings, None, cluster, found)
-    catalogue = Catalogue(settings, checkpoint, adapters)
-    engine, device = choices.choose_engine(settings, None, cluster), cluster.device(settings.device)
+    found, waiting = (
+        distinct(adapters.values()),
+        find_wait_policy(settings.wait_policy, settings.model),
+    )
+    checkpoint = choices.choose_model(settings, None, cluster, found, waiting)
+    if settings.engine == "auto" and settings.policy == AlignAtt.name:
+        settings = settings.model_copy(update={"engine": "transformers"})
+    catalogue = Catalogue(settings, checkpoint, adapters, waiting)
+    engine = choices.choose_engine(settings, None, cluster, checkpoint)
+    catalogue.run_on(engine)
+    device = cluster.device(settings.device)
     asked = settings.max_replicas or (settings.min_replicas if settings.min_replicas > 1 else None)
     placement = cluster.place(device, asked, settings.tensor_parallel)
     if cluster.is_private and settings.min_replicas > placement.ready:
@@ -52,28 +65,43 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
 
     from ray import serve
 
-    from earvox.serving.decoder import Decoder, ToHolder
+    from earvox.serving.decoder import Decoder
     from earvox.serving.gateway import Gateway
+    from earvox.serving.replicas import ToHolder
+    from earvox.serving.waiting import WaitPolicy
 
-    decoders = serve.deployment(
-        Decoder,
-        ray_actor_options=placement.resources | {"runtime_env": ENVIRONMENT},
-        autoscaling_config={
-            "min_replicas": settings.min_replicas,
-            "max_replicas": placement.replicas,
-            "target_ongoing_requests": streams,
-            "look_back_period_s": 11,  # just over the 10 s between Serve's reports
-            "upscale_delay_s": 2,
-            "downscale_delay_s": settings.scale_down_seconds,
-        },
-        max_ongoing_requests=2 * most + 16,  # The gateway refuses; a replica never does.
-        request_router_config={"request_router_class": ToHolder},
-        health_check_period_s=2,
-        max_constructor_retry_count=2,
-        logging_config=QUIET,
-    ).bind(
+    def scaled(kind: type, resources: dict[str, float], least: int, target: float) -> Any:
+        return serve.deployment(
+            kind,
+            ray_actor_options=resources | {"runtime_env": ENVIRONMENT},
+            autoscaling_config={
+                "min_replicas": least,
+                "max_replicas": placement.replicas,
+                "target_ongoing_requests": target,
+                "look_back_period_s": 11,  # just over the 10 s between Serve's reports
+                "upscale_delay_s": 2,
+                "downscale_delay_s": settings.scale_down_seconds,
+            },
+            max_ongoing_requests=2 * most + 16,  # The gateway refuses; a replica never does.
+            request_router_config={"request_router_class": ToHolder},
+            health_check_period_s=2,
+            max_constructor_retry_count=2,
+            logging_config=QUIET,
+        )
+
+    resources, policy = placement.resources, None
+    if waiting:
+        # It takes what a decoder leaves. Ray gives a replica of several GPUs whole ones only.
+        share = POLICY_GPUS if placement.gpus == 1 else 0
+        resources |= {"num_gpus": placement.gpus - share}
+        load = partial(load_waiter, waiting, checkpoint, "cuda" if share else "cpu")
+        own = {"num_cpus": DECODER_CPUS, "num_gpus": share}
+        policy = scaled(WaitPolicy, own, 1, POLICY_BUSY).bind(load, waiting.card.targets[0])
+    decoders = scaled(Decoder, resources, settings.min_replicas, streams).bind(
         partial(load_engine, checkpoint, engine, device, settings.tensor_parallel, found),
         placement.threads,
+        Pair(min(checkpoint.abilities.sources), min(checkpoint.abilities.targets)),
+        policy,
     )
     return serve.deployment(
         Gateway,

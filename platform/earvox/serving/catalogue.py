@@ -11,8 +11,9 @@ from earvox.decoding.session import Setup
 from earvox.errors import UserError
 from earvox.languages import language_code, language_name, target_code
 from earvox.models import defaults
-from earvox.models.adapter import Adapter, find_adapter
+from earvox.models.adapter import Adapter, distinct, find_adapter
 from earvox.models.checkpoint import Checkpoint
+from earvox.models.wait_policy import WaitPolicy
 from earvox.policies import policy_class
 from earvox.prompts import Pair, ProtocolName
 from earvox.records import BASE, OperatingPoint
@@ -64,19 +65,28 @@ class Catalogue:
         settings: ServeSettings,
         checkpoint: Checkpoint,
         adapters: Mapping[str, Adapter | None],
+        wait_policy: WaitPolicy | None,
     ) -> None:
         is_path = checkpoint.name.startswith(("/", storage.S3))
         self.model = storage.name(checkpoint.name) if is_path else checkpoint.name
         self._settings, self._checkpoint = settings, replace(checkpoint, name=self.model)
-        self.adapters, found = adapters, list(filter(None, adapters.values()))
-        seconds = defaults.block_length(found, settings.block_seconds)
-        self._decoding = defaults.Decoding(self._checkpoint, found, seconds)
-        for adapter in found:
-            adapter.check_base(checkpoint)
+        self.adapters, self.wait_policy, found = adapters, wait_policy, distinct(adapters.values())
+        seconds = defaults.block_length(checkpoint, [*found, wait_policy], settings.block_seconds)
+        self._decoding = defaults.Decoding(self._checkpoint, found, seconds, False, wait_policy)
+        for trained in filter(None, [*found, wait_policy]):
+            trained.check_base(checkpoint)
+        self._check_defaults()
+
+    def run_on(self, engine: str) -> None:
+        """Choosing the engine may start Ray, so it comes after the other checks."""
+        self._decoding = replace(self._decoding, engine=engine)
+        self._check_defaults()
+
+    def _check_defaults(self) -> None:
         for name in self.adapters:
-            self._point(name, Wishes())
-        if settings.to:
-            self._decoding.pair(settings.source, settings.to)
+            point = self._point(name, Wishes())
+            if to := self._settings.to:
+                self._decoding.setup(self._decoding.pair(self._settings.source, to), point, False)
 
     def point(self, wishes: Wishes) -> OperatingPoint:
         if wishes.model not in (None, self.model, *self.adapters, *OPENAI_MODELS):
@@ -95,16 +105,17 @@ class Catalogue:
     def _point(self, name: str, wishes: Wishes) -> OperatingPoint:
         adapter, ours = self.adapter(name), self._settings
         protocol = wishes.protocol or ours.protocol
-        usual = defaults.operating_point(self._checkpoint, adapter, protocol, ours.policy)
+        usual = self._decoding.point(adapter, protocol, ours.policy)
         policy, value = wishes.policy or usual.policy, wishes.value
         # The server's value was meant for one policy: the named one, or the default adapter's.
         meant = ours.policy or name == next(iter(self.adapters))
         if value is None and policy == usual.policy and meant:
             value = ours.value
-        return defaults.operating_point(self._checkpoint, adapter, protocol, policy, value)
+        return self._decoding.point(adapter, protocol, policy, value)
 
     def setup(self, wishes: Wishes) -> Setup:
-        ours = self._settings
+        ours, point = self._settings, self.point(wishes)
+        vad = ours.vad if wishes.vad is None else wishes.vad
         try:
             source = language_code(wishes.language or ours.source)
             if not (target := wishes.to_language or ours.to or (source != "en" and "en")):
@@ -112,10 +123,9 @@ class Catalogue:
             pair = Pair(source, target_code(target))
             if refusal := self._checkpoint.abilities.refusal(pair):
                 raise UserError(refusal)
+            return self._decoding.setup(pair, point, vad)
         except UserError as error:
             raise Refusal("invalid_language", str(error)) from error
-        vad = ours.vad if wishes.vad is None else wishes.vad
-        return self._decoding.setup(pair, self.point(wishes), vad)
 
     def listing(self) -> dict[str, Any]:
         """OpenAI's list of models, with what the page and sweeps need beside it."""
@@ -126,6 +136,7 @@ class Catalogue:
             "model": self.model,
             "revision": self._checkpoint.revision,
             "block_seconds": self._decoding.block_seconds,
+            "wait_policy_revision": self.wait_policy and self.wait_policy.revision,
             "language": self._settings.source,
             "to_language": self._settings.to,
             "sources": {code: language_name(code) for code in sorted(abilities.sources)},

@@ -1,26 +1,27 @@
 """A decoder replica: one engine, and the sessions of the streams that it holds."""
 
 import asyncio
-import gc
 import logging
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from ray import serve
-from ray.serve.request_router import RequestRouter
 
 from earvox.audio import RATE
 from earvox.blocks import Block
 from earvox.decoding.batching import decide
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.session import Memory, Session, Setup
-from earvox.engine import Engine, ProposalRequest
+from earvox.engine import Engine, ProposalRequest, Waiter
 from earvox.prompts import Pair
 from earvox.records import Step
+from earvox.serving.replicas import start
+from earvox.serving.waiting import RemoteWaiter
 
 log = logging.getLogger("ray.serve")
 Asks = Sequence[tuple[str, Boundary]]  # each with its lease
@@ -34,13 +35,17 @@ class Answer(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, load: Callable[[], Engine], threads: int) -> None:
+    def __init__(
+        self, load: Callable[[], Engine], threads: int, pair: Pair, wait_policy: Any = None
+    ) -> None:
+        self._waiter = RemoteWaiter(wait_policy) if wait_policy else None
         self._name = serve.get_replica_context().replica_id.unique_id
         self._sessions: dict[str, Session] = {}
         self._unused: set[str] = set()
         self._thread = ThreadPoolExecutor(1)  # The engine's, so that Serve's calls get through.
-        self._engine = self._thread.submit(_start, load, threads).result()
-        self._trial = self._thread.submit(_try, self._engine)
+        self._engine = self._thread.submit(start, load, threads).result()
+        self._try = partial(self._thread.submit, _try, self._engine, pair)
+        self._trial = self._try()
         self._trial.result()  # The first pass is slow, and no stream should pay for it.
 
     async def hold(
@@ -66,9 +71,10 @@ class Decoder:
             if session:
                 session.pending.append(boundary)
         held = [session for session in sessions if session]
-        answers = await asyncio.wrap_future(self._thread.submit(answer, self._engine, held))
+        work = self._thread.submit(answer, self._engine, self._waiter, held)
+        answers = await asyncio.wrap_future(work)
         if len(answers) < len(held):
-            self._trial = self._thread.submit(_try, self._engine)
+            self._trial = self._try()
         return [answers.get(session) if session else None for session in sessions]
 
     def check_health(self) -> None:
@@ -77,44 +83,24 @@ class Decoder:
             self._trial.result()
 
 
-def answer(engine: Engine, sessions: Sequence[Session]) -> dict[Session, Answer]:
+def answer(
+    engine: Engine, waiter: Waiter | None, sessions: Sequence[Session]
+) -> dict[Session, Answer]:
     """Each session has one pending boundary. One that fails is left out, and costs only time."""
     started = time.perf_counter()
     try:
-        steps = {s: step for done in decide(engine, sessions) for s, step in done.steps.items()}
+        rounds = decide(engine, sessions, waiter)
+        steps = {s: step for done in rounds for s, step in done.steps.items()}
     except Exception as error:
         # The message could quote a prompt.
         log.error("The engine failed on %d streams: %s", len(sessions), type(error).__name__)
         halves = (sessions[::2], sessions[1::2]) if len(sessions) > 1 else ()
-        return {s: found for half in halves for s, found in answer(engine, half).items()}
+        return {s: found for half in halves for s, found in answer(engine, waiter, half).items()}
     seconds = time.perf_counter() - started
     return {session: Answer(step, session.memory(), seconds) for session, step in steps.items()}
 
 
-def _start(load: Callable[[], Engine], threads: int) -> Engine:
-    import torch
-
-    torch.set_num_threads(threads)
-    engine = load()
-    gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
-    return engine
-
-
-def _try(engine: Engine) -> None:
+def _try(engine: Engine, pair: Pair) -> None:
     silence = [Block(np.zeros(RATE, np.float32))]
-    prompt = engine.prompter.single_turn(Pair("en", "en"), silence, final=True)
+    prompt = engine.prompter.single_turn(pair, silence, final=True)
     engine.propose([ProposalRequest(prompt, 2, -math.inf)])
-
-
-class ToHolder(RequestRouter):
-    """Sends a call to the replica that its session id names; any other to the least busy."""
-
-    async def choose_replicas(
-        self, candidate_replicas: list[Any], pending_request: Any = None
-    ) -> list[list[Any]]:
-        if pending_request is None:
-            return [candidate_replicas]
-        pending_request.routing_context.should_backoff = True
-        wanted = pending_request.metadata.session_id
-        holder = [r for r in candidate_replicas if r.replica_id.unique_id == wanted]
-        return [holder or candidate_replicas]

@@ -96,12 +96,16 @@ class Gateway:
         return JSONResponse(self._service.catalogue.listing() | limit)
 
     async def _trained_on(self, request: Request) -> Response:
-        """Digests of an adapter's recordings, by which a sweep keeps them out."""
+        """Digests of the recordings of an adapter and the wait policy, which sweeps keep out."""
+        catalogue = self._service.catalogue
         try:
-            adapter = self._service.catalogue.adapter(request.query_params.get("adapter", ""))
+            adapter = catalogue.adapter(request.query_params.get("adapter", ""))
         except Refusal as refusal:
             return refused(self._service, refusal)
-        return JSONResponse(sorted(await asyncio.to_thread(adapter.trained_on)) if adapter else [])
+        seen = [
+            await asyncio.to_thread(p.trained_on) for p in (adapter, catalogue.wait_policy) if p
+        ]
+        return JSONResponse(sorted(set().union(*seen)))
 
     async def _health(self, _: Request) -> Response:
         state = "draining" if self._service.draining else "ready" if self._replicas else "loading"

@@ -16,11 +16,10 @@ from earvox.decoding.session import Memory, Setup
 from earvox.serving.decoder import Answer
 from earvox.serving.monitor import Monitor
 from earvox.serving.refusals import Refusal
+from earvox.serving.replicas import LEASE_SECONDS
 
 MAX_BATCH = 256
 ATTEMPTS = 8  # at one boundary
-# A stream looks for the least busy replica this often, between sentences, where it has no cache.
-LEASE_SECONDS = 20
 _LOST = (RayError, RayServeException, StopAsyncIteration)
 
 

@@ -31,6 +31,7 @@ def is_loopback(host: str) -> bool:
 
 class ServeSettings(ModelChoice, frozen=True):
     adapter: _List = Field([])  # each a folder, or name=folder
+    wait_policy: str | None = None
     to: Annotated[str, AfterValidator(target_code)] | None = None
     protocol: ProtocolName | None = None
     policy: str | None = None

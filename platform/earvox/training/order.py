@@ -14,6 +14,7 @@ class Order:
     micro_batch: int  # the most chains in one pass
     workers: int
     seed: int
+    pooled: int = 1  # So many batches are drawn together and cut by size, which saves padding.
 
     @property
     def passes(self) -> int:
@@ -25,13 +26,19 @@ class Order:
         epoch, place = divmod(draw, len(self.sizes))
         return int(_shuffled(len(self.sizes), self.seed, epoch)[place])
 
+    def _batch(self, update: int) -> list[int]:
+        """The largest first."""
+        (pool, place), size = divmod(update, self.pooled), self.batch_size
+        draws = range(pool * self.pooled * size, (pool + 1) * self.pooled * size)
+        start = size * np.random.default_rng([self.seed, pool]).permutation(self.pooled)[place]
+        return sorted(draws, key=lambda draw: -self.sizes[self.chain(draw)])[start : start + size]
+
     def draws(self, update: int, rank: int) -> list[Sequence[int]]:
         """One worker's part of an update, by pass, about as large as the others'. Some are empty
         when the batch does not divide."""
-        batch = range(update * self.batch_size, (update + 1) * self.batch_size)
         slots = self.workers * self.passes
         dealt: list[list[int]] = [[] for _ in range(slots)]
-        for place, draw in enumerate(sorted(batch, key=lambda d: -self.sizes[self.chain(d)])):
+        for place, draw in enumerate(self._batch(update)):
             lap, slot = divmod(place, slots)
             dealt[slots - 1 - slot if lap % 2 else slot].append(draw)
         return list(dealt[rank :: self.workers])

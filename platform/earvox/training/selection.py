@@ -39,10 +39,14 @@ class Candidate:
         return self.full_audio_chrf >= GATE_CHRF
 
     def recommended(self) -> Point:
-        """The fastest threshold of nearly the best quality; among equals, the nearest to 0."""
-        enough = max(point.chrf for point in self.points) - THRESHOLD_TOLERANCE
-        good = (point for point in self.points if point.chrf >= enough)
-        return min(good, key=lambda point: (point.laal_seconds, abs(point.threshold)))
+        return _recommended(self.points)
+
+
+def _recommended(points: Sequence[Point]) -> Point:
+    """The fastest threshold of nearly the best quality; among equals, the nearest to 0."""
+    enough = max(point.chrf for point in points) - THRESHOLD_TOLERANCE
+    good = (point for point in points if point.chrf >= enough)
+    return min(good, key=lambda point: (point.laal_seconds, abs(point.threshold)))
 
 
 @dataclass(frozen=True)
@@ -65,14 +69,30 @@ class Selection:
         )
 
 
-def select(rollouts: Iterable[Rollout], chains: Iterable[Chain]) -> Selection:
-    """Candidates are the rollouts' adapters. Of two that tie throughout, the later name wins."""
+def _paired(
+    rollouts: Iterable[Rollout], chains: Iterable[Chain]
+) -> Mapping[str, Mapping[float | None, Pairs]]:
+    """By adapter and threshold. The offline ones have none."""
     anchors = {(chain.utterance.id, chain.target_language): chain for chain in chains}
     found: dict[str, dict[float | None, list[tuple[Rollout, Chain]]]] = defaultdict(dict)
     for rollout in rollouts:
         if chain := anchors.get((rollout.utterance.id, rollout.target_language)):
             value = None if rollout.point.policy == Offline.name else rollout.point.value
             found[rollout.point.adapter].setdefault(value, []).append((rollout, chain))
+    return found
+
+
+def thresholds(
+    rollouts: Iterable[Rollout], chains: Iterable[Chain]
+) -> tuple[float, list[Point], Point]:
+    """Of one system: its offline chrF, its points, and the recommended one."""
+    (by_value,) = _paired(rollouts, chains).values()
+    return _whole_chrf(by_value[None]), (points := _points(by_value)), _recommended(points)
+
+
+def select(rollouts: Iterable[Rollout], chains: Iterable[Chain]) -> Selection:
+    """Candidates are the rollouts' adapters. Of two that tie throughout, the later name wins."""
+    found = _paired(rollouts, chains)
     points = {adapter: _points(by_value) for adapter, by_value in found.items()}
     latencies = [[point.laal_seconds for point in own] for own in points.values()]
     grid = np.linspace(max(map(min, latencies)), max(map(max, latencies)), GRID_POINTS)

@@ -8,14 +8,16 @@ from earvox.engines import check_installed
 from earvox.errors import UserError
 from earvox.models import checkpoint
 from earvox.pipelines import choices, resume, sweep
-from earvox.pipelines.recipes.recipe import WITHHELD, Recipe
+from earvox.pipelines.recipes.recipe import Recipe
+from earvox.pipelines.recipes.sections import WITHHELD, Swept
 from earvox.pipelines.settings import CorpusJob
 from earvox.pipelines.sweep_settings import SweepSettings
+from earvox.records import AudioSource
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory, take_inventory
 
 
-def is_withheld(recipe: Recipe, settings: SweepSettings) -> bool:
+def is_withheld(recipe: Swept, settings: SweepSettings) -> bool:
     return settings.corpora == [storage.join(recipe.out, WITHHELD)]
 
 
@@ -28,10 +30,10 @@ def plan(recipe: Recipe) -> Iterator[str]:
     model = checkpoint.find(name) if name else None
     if made.engine != "auto":
         check_installed(made.engine)
-    speech = _inventory(made, model)
+    speech = usable(made, model)
     margins = ",".join(f"{margin:g}" for margin in made.margins)
-    yield _line(
-        f"synthesize {_count(speech)} into {','.join(made.to)} at margins {margins}"
+    yield line(
+        f"synthesize {counted(speech)} into {','.join(made.to)} at margins {margins}"
         f" with {name or 'the default model'}",
         made.out,
     )
@@ -42,27 +44,32 @@ def plan(recipe: Recipe) -> Iterator[str]:
         if before := resume.earlier_training(folder := RunFolder(training.out)):
             asked = training.model_dump() | {"protocol": protocol or before["settings"]["protocol"]}
             resume.check_same(folder, before, before | {"settings": asked})
-        yield _line(f"train {protocol or 'for'} {to} at margin {training.margin:g}", training.out)
-    heard = {utterance.audio for utterance in speech.utterances()}
+        yield line(f"train {protocol or 'for'} {to} at margin {training.margin:g}", training.out)
+    yield from sweeps(recipe, made.to, {u.audio for u in speech.utterances()}, model)
+
+
+def sweeps(
+    recipe: Swept, to: list[str], heard: set[AudioSource], model: checkpoint.Checkpoint | None
+) -> Iterator[str]:
     for test, settings in recipe.sweeps.items():
-        if absent := set(settings.to) - set(made.to):
-            raise UserError(f"sweep.{test}.to has {absent.pop()}, which no adapter learns; drop it")
-        settings.resolved({})
+        if absent := set(settings.to) - set(to):
+            raise UserError(f"sweep.{test}.to has {absent.pop()}, which is not trained; drop it")
+        settings.check()
         sweep.lead_in_for(settings)
         what = "the withheld utterances"
         if not is_withheld(recipe, settings):
-            what = _count(tested := _inventory(settings, model))
+            what = counted(tested := usable(settings, model))
             met = [u.id for u in tested.utterances() if u.audio in heard]
             if met and not settings.allow_trained_on:
                 raise UserError(
                     f"sweep.{test} shares {len(met)} utterances with training, such as {met[0]};"
                     " use other ones, or set allow_trained_on"
                 )
-        yield f"sweep {test}: {what}, base and trained, by {','.join(settings.policy)}"
+        yield f"sweep {test}: {what}, by {','.join(settings.policy)}"
     yield f"report to {storage.join(recipe.out, 'report.html')}"
 
 
-def _inventory(settings: CorpusJob, model: checkpoint.Checkpoint | None) -> Inventory:
+def usable(settings: CorpusJob, model: checkpoint.Checkpoint | None) -> Inventory:
     records = read_corpora(settings.corpora, split=settings.split, limit=settings.limit)
     inventory = take_inventory(records, settings.source)
     if not inventory.fingerprints:
@@ -74,12 +81,12 @@ def _inventory(settings: CorpusJob, model: checkpoint.Checkpoint | None) -> Inve
     return inventory
 
 
-def _count(inventory: Inventory) -> str:
+def counted(inventory: Inventory) -> str:
     bad = f" ({len(inventory.rejections):,} rejected)" if inventory.rejections else ""
     return f"{len(inventory.fingerprints):,} utterances{bad}"
 
 
-def _line(step: str, out: str) -> str:
+def line(step: str, out: str) -> str:
     record = RunFolder(out).record()
     state = "" if not record else " (finished before)" if record["complete"] else " (started)"
     return f"{step} -> {out}{state}"

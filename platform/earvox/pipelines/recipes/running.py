@@ -12,6 +12,7 @@ from earvox.pipelines import score, sweep, synthesize
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.recipes.checking import is_withheld
 from earvox.pipelines.recipes.recipe import FEATURES, Recipe
+from earvox.pipelines.recipes.sections import Swept
 from earvox.pipelines.sweep_settings import SweepSettings
 from earvox.pipelines.training import job as training
 from earvox.pipelines.training.choosing import WITHHELD
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Result:
     adapters: list[Adapter]
+    made: tuple[str, ...]  # the folders of a Bestow or a wait policy
     sweeps: list[str]  # their folders
     answers: list[Answer]
     report: str
@@ -47,32 +49,43 @@ def run(recipe: Recipe, cluster: Cluster) -> Result:
         for (_, languages), adapters in alike.items()
         if (to := [language for language in languages if language in test.to])
     ]
-    folders, out, shown = list(map(RunFolder, sweeps)), RunFolder(recipe.out), recipe.report
-    answers = write_report(folders, out, latency=shown.latency, budget_seconds=shown.budget)
-    adapters = [adapter for group in alike.values() for adapter in group]
-    return Result(adapters, sweeps, answers, page_uri(folders, out))
+    return reported(recipe, sweeps, [adapter for group in alike.values() for adapter in group])
 
 
 def _sweep(
     recipe: Recipe, name: str, test: SweepSettings, adapters: list[Adapter], cluster: Cluster
 ) -> str:
     protocol = adapters[0].card.protocol
-    given: dict[str, Any] = {
-        "model": None,  # The adapters name it, at the revision that they were trained on.
-        "adapter": [BASE, *(adapter.uri for adapter in adapters)],
-        "protocol": [protocol],
-    }
+    given = {"adapter": [BASE, *(adapter.uri for adapter in adapters)], "protocol": [protocol]}
+    home, revisions = storage.parent(adapters[0].uri), [adapter.revision for adapter in adapters]
+    return swept(recipe, f"{name}-{protocol}", test, given, home, revisions, cluster)
+
+
+def swept(
+    recipe: Swept,
+    name: str,
+    test: SweepSettings,
+    given: dict[str, Any],
+    training: str,
+    revisions: list[str],
+    cluster: Cluster,
+) -> str:
+    """Sweep what is `given`, which the folder `training` holds. Returns the sweep's folder."""
+    given = given | {"model": None}  # What was trained names it, at the right revision.
     if is_withheld(recipe, test):
-        given["corpora"] = [storage.join(storage.parent(adapters[0].uri), WITHHELD)]
-    # New adapters or an edited section get a new folder, so that nothing before it is repeated.
-    made_by = (
-        test.model_dump(exclude_defaults=True, exclude={"model"}),
-        [a.revision for a in adapters],
-    )
+        given["corpora"] = [storage.join(training, WITHHELD)]
+    # New weights or an edited section get a new folder, so that nothing before it is repeated.
+    made_by = test.model_dump(exclude_defaults=True, exclude={"model"}), revisions
     mark = hashlib.sha256(ascii(made_by).encode()).hexdigest()[:6]
-    out = storage.join(recipe.out, "sweeps", "-".join([name, protocol, *test.to, mark]))
+    out = storage.join(recipe.out, "sweeps", "-".join([name, *test.to, mark]))
     log.info("Sweeping %s.", storage.name(out))
     result: score.Result = sweep.run(test.model_copy(update={**given, "out": out}), cluster)[1]
     if result.comet.problem:
         log.warning(result.comet.problem)
     return out
+
+
+def reported(recipe: Swept, sweeps: list[str], adapters: list[Adapter], *made: str) -> Result:
+    folders, out, shown = list(map(RunFolder, sweeps)), RunFolder(recipe.out), recipe.report
+    answers = write_report(folders, out, latency=shown.latency, budget_seconds=shown.budget)
+    return Result(adapters, made, sweeps, answers, page_uri(folders, out))

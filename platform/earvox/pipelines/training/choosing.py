@@ -1,7 +1,7 @@
 """Rolling the candidates out on the withheld utterances, and publishing the best."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jinja2
@@ -13,9 +13,10 @@ from earvox.models.adapter import CARD, CONFIG, TRAINED_ON, WEIGHTS, find_adapte
 from earvox.pipelines import sweep
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.sweep_settings import SweepSettings
-from earvox.pipelines.training.settings import TrainSettings
+from earvox.pipelines.training.settings import Fitting, TrainSettings
 from earvox.pipelines.training.source import Source
 from earvox.policies import Confidence, Offline
+from earvox.records import Rollout
 from earvox.runs.folder import RunFolder
 from earvox.training.selection import Selection, select
 
@@ -25,25 +26,34 @@ WITHHELD = "withheld.jsonl"
 def choose(
     settings: TrainSettings, source: Source, candidates: list[str], folder: str, cluster: Cluster
 ) -> Selection:
+    out = storage.join(folder, f"selection-{settings.engine}")
+    policies = [Confidence.name, Offline.name]
+    rollouts = rolled_out(settings, source, out, cluster, adapter=candidates, policy=policies)
+    return select(rollouts, source.selected)
+
+
+def rolled_out(
+    settings: Fitting, source: Source, out: str, cluster: Cluster, **decoding: Any
+) -> Iterator[Rollout]:
+    """A sweep of the withheld utterances."""
     utterances = {chain.utterance.id: chain.utterance for chain in source.selected}
     lines = (json.dumps(manifest_row(utterance)) + "\n" for utterance in utterances.values())
     storage.write(manifest := storage.join(settings.out, WITHHELD), "".join(lines).encode())
     rolled = SweepSettings(
         corpora=[manifest],
-        out=storage.join(folder, f"selection-{settings.engine}"),
+        out=out,
         to=sorted({chain.target_language for chain in source.selected}),
-        adapter=candidates,
-        policy=[Confidence.name, Offline.name],
         calibration=0,
         vad=False,
         allow_trained_on=True,  # The training has left them out already.
         engine=settings.engine,
         device=settings.device,
         **{name: source.made_with[name] for name in ("min_seconds", "max_seconds")},
+        **decoding,
     )
     with (run := RunFolder(rolled.out)).locked():
         sweep.decode(rolled, cluster)
-    return select((r for table in run.tables() for r in traces.rollouts(table)), source.selected)
+    return (rollout for table in run.tables() for rollout in traces.rollouts(table))
 
 
 def table(selection: Selection) -> list[dict[str, Any]]:

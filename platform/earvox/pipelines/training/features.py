@@ -75,7 +75,7 @@ class Features:
         size = self._model.abilities.batch_size
         with closing(ShardWriter(self.folder)) as writer:
             for outcome in stages.outcomes(cluster, plan, inventory, done, size):
-                writer.add(outcome.shard)
+                writer.add(outcome.marked(inventory))
 
 
 def _store(

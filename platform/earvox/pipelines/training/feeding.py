@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from earvox.training.examples import Example, lesson_without_audio
 from earvox.training.order import Order
 from earvox.training.rows import RowMaker
 
-TASK_BYTES = 2**25  # of states, read by one task
+TASK_BYTES = 2**25  # read by one task
 TASKS = 2  # at a time, for each worker
 
 
@@ -55,11 +55,25 @@ def example_table(
     return table, left_out
 
 
+class Feed(Protocol):
+    @property
+    def order(self) -> Order: ...
+
+    @property
+    def example_bytes(self) -> float: ...
+
+    def passes(self, update: int, rank: int) -> list[list[Any]]: ...
+
+
 @dataclass(frozen=True)
-class Feed:
+class StatesFeed:
     table: pa.Table
     folder: str  # of the features
     order: Order
+
+    @property
+    def example_bytes(self) -> float:
+        return self.table["bytes"].to_numpy().mean()
 
     def passes(self, update: int, rank: int) -> list[list[Example]]:
         return [list(map(self._example, draws)) for draws in self.order.draws(update, rank)]
@@ -72,13 +86,12 @@ class Feed:
         return Example(draw, pair, row["deltas"], row["samples"], counts, states)
 
 
-def stream(feed: Any, updates: range, rank: int) -> Iterator[list[list[Example]]]:
+def stream(feed: Any, updates: range, rank: int) -> Iterator[list[list[Any]]]:
     """One worker's passes for each of these updates, in order. `feed` is Ray's reference to one."""
     import ray
 
     whole = ray.get(feed)
-    order, sizes = whole.order, whole.table["bytes"].to_numpy()
-    update_bytes = sizes.mean() * order.batch_size / order.workers
+    update_bytes = whole.example_bytes * whole.order.batch_size / whole.order.workers
     step = max(1, int(TASK_BYTES / update_bytes))
     data = stages.ray_data(ray, queued_bytes=int(4 * TASKS * step * update_bytes))
     data.DataContext.get_current().execution_options.preserve_order = True

@@ -6,16 +6,27 @@ import signal
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from earvox import storage
 from earvox.errors import UserError
-from earvox.pipelines.cluster import WORKER_ENVIRONMENT, Placement
+from earvox.pipelines import stages
+from earvox.pipelines.cluster import KEEP_MEMORY, WORKER_ENVIRONMENT, Cluster, Placement
+from earvox.pipelines.training import loggers
+from earvox.pipelines.training.courses import Course
+from earvox.pipelines.training.feeding import Feed
+from earvox.pipelines.training.settings import Fitting
 from earvox.pipelines.training.worker import Assignment, work
+from earvox.records import Rejection
+from earvox.training.plan import Schedule
 
 if TYPE_CHECKING:
     from earvox.learner.learner import Progress
 
+log = logging.getLogger(__name__)
+CPU_WORKERS = 2
+MOST_UNSAVED_UPDATES = 100
 MAX_FAILURES = 3
 SETTINGS = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # A preempted worker is just a lost one here.
@@ -25,14 +36,61 @@ SETTINGS = {
 }
 
 
-def fit(assignment: Assignment, placement: Placement, hear: Callable[["Progress"], None]) -> None:
+def place(settings: Fitting, plan: Schedule, cluster: Cluster) -> Placement:
+    device, asked = cluster.device(settings.device), settings.workers
+    room = cluster.place(device, None if device == "cuda" else CPU_WORKERS, 1).ready
+    most = min(room, plan.batch_size, room if device == "cuda" else CPU_WORKERS)
+    placement = cluster.place(device, asked or most, 1)
+    if placement.replicas > placement.ready and cluster.is_private:
+        raise UserError(f"--workers {asked}: this machine has room for {placement.ready}")
+    return placement
+
+
+def fit(
+    settings: Fitting, course: Course, feed: Feed, home: str, placement: Placement, cluster: Cluster
+) -> list[Rejection]:
+    """Train to the end of the course. Returns the examples that turned out to be unusable."""
+    from ray.util.queue import Queue
+
+    plan = course.plan
+    assignment = Assignment(
+        course,
+        home,
+        settings.checkpoint_every or min(MOST_UNSAVED_UPDATES, -(-plan.updates // 10)),
+        placement.threads,
+        settings.zero_stage,
+        settings.offload,
+        cluster.ray.put(feed),
+        Queue(actor_options={"num_cpus": 0}),
+    )
+    how = f"ZeRO stage {assignment.zero}" if assignment.zero else "without DeepSpeed"
+    log.info("Training on %d %s workers, %s.", placement.replicas, placement.device, how)
+    logs, name = storage.join(home, "logs"), storage.name(home)
+    with (
+        loggers.opened(settings.loggers, logs, name, asdict(plan)) as write,
+        stages.progress(plan.updates, 0, "updates") as bar,
+    ):
+
+        def hear(progress: "Progress") -> None:
+            figures = asdict(progress)
+            terms = {f"{term}_loss": value for term, value in figures.pop("terms").items()}
+            write(figures.pop("update"), figures | terms)
+            bar.set_postfix(loss=f"{progress.loss:.3f}", refresh=False)
+            bar.update(progress.update - bar.n)
+
+        return _run(assignment, placement, hear)
+
+
+def _run(
+    assignment: Assignment, placement: Placement, hear: Callable[["Progress"], None]
+) -> list[Rejection]:
     """`hear` gets each update as it is done. After a lost worker, the unsaved ones repeat."""
     from ray.train import TrainingFailedError
 
     scratch, on_interrupt = storage.join(assignment.folder, "ray"), signal.getsignal(signal.SIGINT)
     trainer = _trainer(assignment, placement, scratch)
     with ThreadPoolExecutor(1) as listener:
-        mistakes = listener.submit(_listen, assignment.news, hear)
+        troubles = listener.submit(_listen, assignment.news, hear)
         try:
             trainer.fit()
         except SystemExit as error:  # Ray Train's answer to Ctrl-C, with status 0.
@@ -47,18 +105,19 @@ def fit(assignment: Assignment, placement: Placement, hear: Callable[["Progress"
             signal.signal(signal.SIGINT, on_interrupt)
             assignment.news.put(None)
     storage.delete_folder(scratch)
-    if mistakes.result():
-        raise mistakes.result()[0]
+    for mistake in (item for item in troubles.result() if isinstance(item, UserError)):
+        raise mistake
+    return troubles.result()
 
 
-def _listen(news: Any, hear: Callable[["Progress"], None]) -> list[UserError]:
-    mistakes = []
+def _listen(news: Any, hear: Callable[["Progress"], None]) -> list[Any]:
+    troubles = {}
     for item in iter(news.get, None):
-        if isinstance(item, UserError):
-            mistakes.append(item)
+        if isinstance(item, UserError | Rejection):
+            troubles[item] = None
         else:
             hear(item)
-    return mistakes
+    return list(troubles)
 
 
 def _trainer(assignment: Assignment, placement: Placement, scratch: str) -> Any:
@@ -83,6 +142,6 @@ def _trainer(assignment: Assignment, placement: Placement, scratch: str) -> Any:
             storage_path=path,
             storage_filesystem=system,
             failure_config=train.FailureConfig(max_failures=MAX_FAILURES),
-            worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
+            worker_runtime_env={"env_vars": WORKER_ENVIRONMENT | KEEP_MEMORY},
         ),
     )

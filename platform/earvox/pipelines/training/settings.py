@@ -7,11 +7,12 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, Field
 
 from earvox import storage
+from earvox.engines import check_installed
 from earvox.errors import UserError
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.settings import Languages, Settings, as_set
 from earvox.prompts import MULTI_TURN, SINGLE_TURN, ProtocolName
-from earvox.training.plan import Plan
+from earvox.training.plan import Habits, Plan
 
 Folder = Annotated[str, Field(min_length=1), AfterValidator(storage.absolute)]
 Logger = Literal["tensorboard", "csv", "json", "mlflow", "wandb"]
@@ -19,24 +20,19 @@ LOGGER_PACKAGES = {"mlflow", "wandb"}
 LEAST_UPDATES = 100
 
 
-class TrainSettings(Settings, frozen=True):
-    command: ClassVar[str] = "train"
+class Fitting(Settings, frozen=True):
+    """What every training has."""
 
     chains: Folder
-    protocol: ProtocolName | None = None
     to: Languages | None = None
     margin: float | None = Field(None, ge=0, lt=1)
     updates: int | None = Field(None, gt=0, le=10**7)
     learning_rate: float | None = Field(None, gt=0, le=1)
     batch_size: int | None = Field(None, gt=0, le=4096)
-    rank: int = Field(32, gt=0, le=512)
-    delays: float = Field(1.0, ge=0, le=1)
-    candidates: int = Field(3, gt=0, le=64)
     seed: int = Field(0, ge=0, lt=2**32)
 
     # Results do not depend on the settings that are excluded from a dump.
     out: Folder = Field(exclude=True)
-    features: Folder | None = Field(None, exclude=True)
     workers: int | None = Field(None, gt=0, exclude=True)
     micro_batch: int | None = Field(None, gt=0, exclude=True)
     zero: int | None = Field(None, ge=0, le=3, exclude=True)
@@ -49,6 +45,8 @@ class TrainSettings(Settings, frozen=True):
     engine: Literal["auto", "vllm", "transformers"] = Field("auto", exclude=True)
 
     def check_installed(self) -> None:
+        if self.engine != "auto":
+            check_installed(self.engine)
         if missing := [n for n in self.loggers if n in LOGGER_PACKAGES and not find_spec(n)]:
             raise UserError(f"--loggers {missing[0]}: it is not installed; install {missing[0]}")
         if (self.zero or self.offload) and not find_spec("deepspeed"):
@@ -61,6 +59,21 @@ class TrainSettings(Settings, frozen=True):
         """0 trains without DeepSpeed."""
         return (2 if find_spec("deepspeed") else 0) if self.zero is None else self.zero
 
+
+class TrainSettings(Fitting, frozen=True):
+    command: ClassVar[str] = "train"
+
+    protocol: ProtocolName | None = None
+    rank: int = Field(32, gt=0, le=512)
+    delays: float = Field(1.0, ge=0, le=1)
+    candidates: int = Field(3, gt=0, le=64)
+    features: Folder | None = Field(None, exclude=True)
+
+    def habits(self, model: Checkpoint) -> Habits:
+        if not model.abilities.habits:
+            raise UserError(f"{model.name} takes no adapters; use earvox train-policy")
+        return model.abilities.habits
+
     def protocol_for(self, model: Checkpoint) -> ProtocolName:
         known = model.abilities.protocols
         if self.protocol and self.protocol not in known:
@@ -69,7 +82,7 @@ class TrainSettings(Settings, frozen=True):
 
     def plan(self, model: Checkpoint, block_seconds: float, chains: int, steps: int) -> Plan:
         """For this many chains, with this many steps in all."""
-        habits, protocol = model.abilities.habits, self.protocol_for(model)
+        habits, protocol = self.habits(model), self.protocol_for(model)
         rows = chains if protocol == MULTI_TURN else steps
         size = self.batch_size or max(habits.least_chains, round(habits.batch_rows * chains / rows))
         enough = max(LEAST_UPDATES, math.ceil(habits.most_epochs * chains / size))

@@ -1,8 +1,9 @@
-"""The chains that a training run takes from a synthesis job's folder."""
+"""The chains that a training run takes from the folder of a synthesis or an alignment."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,20 +16,24 @@ from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory, take_inventory
 from earvox.training import split
 
+TOO_FEW = "there are too few chains to both train and select; add recordings"
+
 
 class Source:
     def __init__(self, uri: str, languages: list[str] | None, margin: float | None) -> None:
         folder = RunFolder(uri)
         record = folder.record()
-        if not record or record.get("command") != "synthesize":
-            raise UserError(f"{uri} holds no chains; give the --out folder of `earvox synthesize`")
+        if not record or record.get("command") not in ("synthesize", "align"):
+            raise UserError(
+                f"{uri} holds no chains; give the --out folder of `earvox synthesize` or `align`"
+            )
         if not record["complete"]:
-            raise UserError(f"the synthesis in {uri} has not finished; run its command again")
+            raise UserError(f"the job in {uri} has not finished; run its command again")
+        self._uri, self._revision = uri, record["model_revision"]
         self.made_with = made = record["settings"]
-        self.languages, self.margin = chosen(made["to"], made["margins"], languages, margin)
-        self.model = checkpoint.find(made["model"], record["model_revision"])
-        if self.model.revision != record["model_revision"]:
-            raise UserError(f"{made['model']} has changed since it made {uri}; synthesize again")
+        self.synthesized = record["command"] == "synthesize"
+        margins = made["margins"] if self.synthesized else [0.0]
+        self.languages, self.margin = chosen(made["to"], margins, languages, margin)
         wanted = pc.field("target_language").isin(self.languages) & (
             pc.field("margin") == self.margin
         )
@@ -46,7 +51,17 @@ class Source:
         self._withheld = set(withheld)
         self.inventory = self._unchanged()
         usable = [name for name in withheld if name in self.inventory.fingerprints]
-        self.selected = list(self._chains(usable[: split.MAX_SELECTED]))
+        self.selected = list(traces.chains(self.table(usable[: split.MAX_SELECTED])))
+
+    @cached_property
+    def model(self) -> checkpoint.Checkpoint:
+        """The one that made the chains."""
+        name = self.made_with["model"]
+        if not self.synthesized:
+            raise UserError(f"{self._uri} holds aligned times, which are for earvox train-policy")
+        if (model := checkpoint.find(name, self._revision)).revision != self._revision:
+            raise UserError(f"{name} has changed since it made {self._uri}; synthesize again")
+        return model
 
     def _unchanged(self) -> Inventory:
         """The utterances whose audio is still what their chains were made from."""
@@ -54,7 +69,7 @@ class Source:
         changed = {
             name for name, mark in inventory.fingerprints.items() if self._marks[name] != mark
         }
-        reason = "the recording has changed since its chain was made; run earvox synthesize again"
+        reason = "the recording has changed since its chain was made; run that job again"
         kept = inventory.without(changed)
         return replace(
             kept, rejections=[*kept.rejections, *(Rejection(n, reason) for n in changed)]
@@ -67,8 +82,11 @@ class Source:
                 last = chain.utterance.id
                 yield chain.utterance
 
-    def _chains(self, ids: list[str]) -> Iterator[Chain]:
-        return traces.chains(self._table.filter(pc.field("id").isin(pa.array(ids, pa.string()))))
+    def table(self, ids: Iterable[str]) -> pa.Table:
+        return self._table.filter(pc.field("id").isin(pa.array(list(ids), pa.string())))
+
+    def longest_seconds(self) -> float:
+        return float(pc.max(self._table["duration_seconds"]).as_py())
 
     def trainable(self, most: int) -> Inventory:
         """At most this many of the utterances that are not withheld, chosen by their ids alone."""
@@ -76,7 +94,7 @@ class Source:
         return self.inventory.without({*self._withheld, *ids[most:]})
 
     def training_chains(self) -> Iterator[Chain]:
-        return self._chains(list(self.inventory.fingerprints.keys() - self._withheld))
+        return traces.chains(self.table(self.inventory.fingerprints.keys() - self._withheld))
 
     def withheld_utterances(self) -> Iterator[Utterance]:
         return self.inventory.utterances(self.inventory.fingerprints.keys() - self._withheld)
@@ -85,11 +103,13 @@ class Source:
         """The chains to train on and their steps, whether or not their audio can still be had."""
         held = pc.field("id").isin(pa.array(self._withheld, pa.string()))
         steps = self._table.filter(~held)["steps"]
+        if not len(steps):
+            raise UserError(TOO_FEW)
         return len(steps), pc.sum(pc.list_value_length(steps), min_count=0).as_py()
 
     def digest(self) -> str:
         """Changes when synthesis changes the chains or the split."""
-        hashed = hashlib.sha256(ascii((self.model.revision, sorted(self._withheld))).encode())
+        hashed = hashlib.sha256(ascii((self._revision, sorted(self._withheld))).encode())
         for batch in self._table.select(["id", "target_language", "steps"]).to_batches(1024):
             for row in batch.to_pylist():
                 hashed.update(ascii((row, self._marks[row["id"]])).encode())

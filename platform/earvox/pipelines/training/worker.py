@@ -6,33 +6,24 @@ from functools import partial
 from typing import Any
 
 from earvox import storage
-from earvox.decoding.session import HISTORY_TOKENS
-from earvox.engines import load_for_training
 from earvox.errors import UserError
-from earvox.models.adapter import Card
-from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.training import feeding
-from earvox.training.plan import Plan
+from earvox.pipelines.training.courses import Course, candidate_uri
+from earvox.records import Rejection
 
 CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
 class Assignment:
-    model: Checkpoint
-    plan: Plan
+    course: Course
     folder: str  # for the checkpoint and the candidates
-    longest_seconds: float  # of the recordings
     checkpoint_every: int
     threads: int
     zero: int
     offload: bool
     feed: Any  # Ray's reference to a Feed
-    news: Any  # a Ray queue to the driver, for Progress or a UserError
-
-
-def candidate_uri(folder: str, update: int) -> str:
-    return storage.join(folder, "candidates", f"update-{update:08d}")
+    news: Any  # a Ray queue to the driver, for Progress, a Rejection or a UserError
 
 
 def work(config: dict[str, Assignment]) -> None:
@@ -48,15 +39,13 @@ def _train(job: Assignment) -> None:
     import torch
 
     from earvox.learner import files, optimizers
-    from earvox.learner.learner import Learner
 
     torch.set_num_threads(job.threads)
     rank, passes = ray.train.get_context().get_world_rank(), ray.get(job.feed).order.passes
-    plan, checkpoint = job.plan, storage.join(job.folder, CHECKPOINT)
+    plan, checkpoint = job.course.plan, storage.join(job.folder, CHECKPOINT)
     device, mistakes = ray.train.torch.get_device(), []
     try:
-        family, model = load_for_training(job.model, str(device))
-        state = files.read_checkpoint(checkpoint)
+        networks, state = job.course.load(str(device)), files.read_checkpoint(checkpoint)
     except UserError as error:
         mistakes.append(error)
     # If one worker alone gave up, the others would wait for it.
@@ -64,37 +53,31 @@ def _train(job: Assignment) -> None:
         if mistakes:
             raise mistakes[0]
         return
-    learner = Learner(
-        family,
-        model,
-        plan,
+    learner = networks.learner(
         partial(optimizers.Zero, passes=passes, stage=job.zero, offload=job.offload)
         if job.zero
-        else partial(optimizers.Plain, passes=passes),
+        else partial(optimizers.Plain, passes=passes)
     )
     if state:
         learner.restore(state, passes)
         state.clear()
     if learner.done == plan.updates:
         return
-    card = Card(
-        base_model=job.model.name,
-        base_revision=job.model.revision,
-        protocol=plan.protocol,
-        block_seconds=plan.block_seconds,
-        history_tokens=HISTORY_TOKENS,
-        trained_seconds=job.longest_seconds,
-    )
     gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
     for examples in feeding.stream(job.feed, range(learner.done, plan.updates), rank):
-        progress = learner.learn(examples)
+        progress = learner.learn([_usable(own, job.news) for own in examples])
         # The candidate comes first, because a run that resumes does not repeat this update.
         if learner.done in plan.candidate_updates and (weights := learner.weights()) and not rank:
-            files.write_adapter(
-                candidate_uri(job.folder, learner.done), weights, family, plan, card
-            )
+            networks.write(candidate_uri(job.folder, learner.done), weights)
         due = learner.done % job.checkpoint_every == 0 or learner.done == plan.updates
         if due and (state := learner.state()) and not rank:
             files.write_checkpoint(checkpoint, state)
         if not rank:
             job.news.put(progress)
+
+
+def _usable(examples: list[Any], news: Any) -> list[Any]:
+    for example in examples:
+        if isinstance(example, Rejection):
+            news.put(example)
+    return [example for example in examples if not isinstance(example, Rejection)]

@@ -1,0 +1,1 @@
+"""Token times from a transcript and a translation."""

@@ -1,0 +1,40 @@
+"""A trained wait policy, judging many paths at once."""
+
+from collections.abc import Sequence
+
+import safetensors.torch
+import torch
+
+from earvox import storage
+from earvox.engine import ScoreRequest, Verdict, in_batches
+from earvox.engines.ears import Ears
+from earvox.models import paths
+from earvox.models.wait_network import WaitNetwork
+from earvox.models.wait_policy import WEIGHTS, WaitPolicy
+from earvox.prompts import Path
+
+ROWS = 128
+SILENT_LOG_ODDS = 3.0  # Speech that is taken for silence is lost, so that has to be 95% sure.
+
+
+class LocalWaiter:
+    def __init__(self, policy: WaitPolicy, ears: Ears, device: str) -> None:
+        self._network = WaitNetwork(policy.card)
+        weights = safetensors.torch.load(storage.read(storage.join(policy.uri, WEIGHTS)))
+        self._network.load_state_dict(weights)
+        self._network.to(device).eval()
+        self._ears, self._languages, self._device = ears, policy.card.targets, torch.device(device)
+
+    def __call__(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
+        return in_batches(self._judge, requests, ROWS)
+
+    @torch.inference_mode()
+    def _judge(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
+        own = [Path.of(prompt + tokens[:-1]) for prompt, tokens in requests]
+        batch = paths.batch(own, self._languages, self._ears.frames, self._device)
+        emit, silent, _ = self._network(self._ears([path.blocks for path in own]), batch)
+        rows = zip(emit.tolist(), silent[:, 0].tolist(), own, requests, strict=True)
+        return [
+            Verdict(odds[len(path.heard) - len(tokens) : len(path.heard)], quiet > SILENT_LOG_ODDS)
+            for odds, quiet, path, (_, tokens) in rows
+        ]

@@ -1,0 +1,1 @@
+"""Bestow: a streaming Conformer, a conditioning network and a frozen language model."""

@@ -1,0 +1,109 @@
+"""The alignment job: transcripts and translations in, token times out, as chains."""
+
+import logging
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from earvox import traces
+from earvox.alignment import carrying, times
+from earvox.blocks import MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
+from earvox.engines import load_aligner
+from earvox.errors import BadRecord, UserError
+from earvox.languages import UNSPACED
+from earvox.models.checkpoint import find_pretrained
+from earvox.pipelines import stages
+from earvox.pipelines.cluster import Cluster
+from earvox.pipelines.resumable import Resumable
+from earvox.pipelines.settings import CorpusJob
+from earvox.records import Rejection, Utterance
+from earvox.runs.folder import RunFolder
+from earvox.runs.shard import Ledger, Shard
+from earvox.synthesis.summary import summarize
+from earvox.text import normalize, units
+
+if TYPE_CHECKING:
+    from earvox.engines.aligner import Aligner
+
+log = logging.getLogger(__name__)
+ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
+WORD_MODEL = "google-bert/bert-base-multilingual-cased"
+MAX_SECONDS, BATCH_SIZE = 120.0, 16
+
+
+class AlignSettings(CorpusJob, frozen=True):
+    command: ClassVar[str] = "align"
+
+    word_model: str = WORD_MODEL
+    block_seconds: float = Field(times.STEP_SECONDS, ge=MIN_BLOCK_SECONDS, le=MAX_BLOCK_SECONDS)
+
+
+def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:
+    """Run or resume the job, and return what it wrote to run.json."""
+    with (folder := RunFolder(settings.out)).locked():
+        job = Resumable(settings, folder)
+        _check(settings, job)
+        speech = find_pretrained(settings.model or ENGLISH_MODEL)
+        words = find_pretrained(settings.word_model, option="--word-model")
+        longest = settings.longest_seconds(MAX_SECONDS)
+        chosen = {"model": speech.name, "word_model": words.name, "max_seconds": longest}
+        job.describe(chosen, f"{speech.revision}+{words.revision}", {})
+
+        def outcomes(done: set[str]) -> Any:
+            placement = cluster.place(cluster.device(settings.device), settings.replicas, 1)
+            log.info("Loading %s and %s (%s).", speech.name, words.name, placement.device)
+            load = partial(load_aligner, speech, words, placement.device)
+            process = partial(_process, settings)
+            plan = stages.Plan(load, placement, settings.min_seconds, longest, process)
+            size = settings.batch_size or BATCH_SIZE
+            return stages.outcomes(cluster, plan, job.inventory, done, size)
+
+        return job.finish(outcomes, partial(_results, folder))
+
+
+def _check(settings: AlignSettings, job: Resumable) -> None:
+    if not settings.model and job.inventory.languages - {"en"}:
+        raise UserError("the default aligner hears English only; give --model a CTC model")
+    for to in settings.to if job.inventory.fingerprints else ():
+        if not any(u.transcript and to in u.references for u in job.inventory.utterances()):
+            raise UserError(
+                f"no utterance has both a transcript and a translation into {to};"
+                " without them, use earvox synthesize"
+            )
+
+
+def _process(settings: AlignSettings, aligner: "Aligner", recordings: stages.Recordings) -> Shard:
+    chains, rejections = [], []
+    for utterance, samples in recordings:
+        try:
+            if not (words := (utterance.transcript or "").split()):
+                raise BadRecord("it has no transcript")
+            ends = aligner.word_ends(samples, words)
+        except BadRecord as reason:
+            rejections.append(Rejection(utterance.id, str(reason)))
+            continue
+        for to in settings.to:
+            try:
+                timed = _timed(aligner, utterance, to, words, ends)
+                chains.append(times.chain(utterance, to, *timed, samples, settings.block_seconds))
+            except BadRecord as reason:
+                rejections.append(Rejection(utterance.id, str(reason), to))
+    notes = {"rejected": [asdict(rejection) for rejection in rejections]}
+    return Shard(traces.chain_table(chains), Ledger(notes=notes))
+
+
+def _timed(
+    aligner: "Aligner", utterance: Utterance, to: str, words: list[str], ends: list[float]
+) -> tuple[list[str], list[float | None]]:
+    if not (own := units(normalize(utterance.references.get(to, "")), to)):
+        raise BadRecord("it has no translation")
+    # A transcript in capitals, as LibriSpeech's are, would mean little to a cased model.
+    spelled = [word.lower() for word in words] if "".join(words).isupper() else words
+    return own, carrying.carried(aligner.similarity(spelled, own), ends, own, to not in UNSPACED)
+
+
+def _results(folder: RunFolder) -> dict[str, Any]:
+    chains = (chain for table in folder.tables() for chain in traces.chains(table))
+    return {"chains": [asdict(summary) for summary in summarize(chains)]}
