@@ -26,8 +26,8 @@ WHISPER = Habits(1e-4, 16, 4, 6000, 6, 2)
 POLICY_HABITS = {
     ("paper", True): Habits(2e-4, 64, 64, 180_000, 10, 16),
     ("paper", False): Habits(2e-4, 64, 64, 20_000, 10, 16),
-    ("small", True): Habits(2e-3, 16, 16, 2000, 20, 8),
-    ("small", False): Habits(2e-3, 16, 16, 1500, 15, 8),
+    ("small", True): Habits(2e-3, 16, 16, 1000, 20, 8),
+    ("small", False): Habits(2e-3, 16, 16, 1000, 15, 8),
 }
 
 

@@ -1,6 +1,7 @@
 """The table of what is trained on, and the Ray Data stream that brings each worker its part."""
 
 import pickle
+import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,7 +11,6 @@ import pyarrow as pa
 from earvox import storage
 from earvox.decoding.session import HISTORY_TOKENS
 from earvox.pipelines import stages
-from earvox.pipelines.cluster import DECODER_CPUS
 from earvox.prompts import Pair
 from earvox.records import Chain, Rejection
 from earvox.training.examples import Example, lesson_without_audio
@@ -18,7 +18,8 @@ from earvox.training.order import Order
 from earvox.training.rows import RowMaker
 
 TASK_BYTES = 2**25  # read by one task
-TASKS = 2  # at a time, for each worker
+READERS = {"cpu": 1, "cuda": 3}  # for each worker
+REST_SECONDS = 0.1
 
 
 def example_table(
@@ -86,23 +87,37 @@ class StatesFeed:
         return Example(draw, pair, row["deltas"], row["samples"], counts, states)
 
 
-def stream(feed: Any, updates: range, rank: int) -> Iterator[list[list[Any]]]:
-    """One worker's passes for each of these updates, in order. `feed` is Ray's reference to one."""
+class _Reader:
+    def __init__(self, feed: Feed, rank: int) -> None:
+        self._feed, self._rank = feed, rank
+
+    def __call__(self, row: dict[str, int]) -> stages.Row:
+        own = [self._feed.passes(update, self._rank) for update in range(row["start"], row["end"])]
+        return {"batch": pickle.dumps(own, protocol=5)}
+
+
+def stream(feed: Feed, updates: range, rank: int, device: str) -> Iterator[list[list[Any]]]:
+    """One worker's passes for each of these updates, in order."""
     import ray
+    from ray.data._internal.execution.execution_callback import ExecutionCallback
 
-    whole = ray.get(feed)
-    update_bytes = whole.example_bytes * whole.order.batch_size / whole.order.workers
-    step = max(1, int(TASK_BYTES / update_bytes))
-    data = stages.ray_data(ray, queued_bytes=int(4 * TASKS * step * update_bytes))
-    data.DataContext.get_current().execution_options.preserve_order = True
-    starts = [{"start": start} for start in updates[::step]]
+    class Resting(ExecutionCallback):
+        """While it is ahead of the worker, Ray Data's loop would spin and hold the GIL."""
 
-    def read(row: dict[str, int]) -> stages.Row:
-        own, known = range(row["start"], min(row["start"] + step, updates.stop)), ray.get(feed)
-        return {"batch": pickle.dumps([known.passes(update, rank) for update in own])}
+        def on_execution_step(self, executor: Any) -> None:
+            time.sleep(REST_SECONDS)
 
-    tasks = data.from_items(starts, override_num_blocks=len(starts)).map(
-        read, num_cpus=DECODER_CPUS, compute=data.TaskPoolStrategy(size=TASKS)
+    update_bytes = feed.example_bytes * feed.order.batch_size / feed.order.workers
+    step, readers = max(1, int(TASK_BYTES / update_bytes)), READERS[device]
+    data = stages.ray_data(ray, queued_bytes=int(8 * readers * step * update_bytes))
+    context = data.DataContext.get_current()
+    context.execution_options.preserve_order = True
+    context.custom_execution_callback_classes = [Resting]
+    parts = [{"start": at, "end": min(at + step, updates.stop)} for at in updates[::step]]
+    # Between tasks Ray would stop their idle processes, and start new ones.
+    pool = data.ActorPoolStrategy(size=readers, max_tasks_in_flight_per_actor=2)
+    read = data.from_items(parts, override_num_blocks=len(parts)).map(
+        _Reader, fn_constructor_args=(feed, rank), num_cpus=0, compute=pool
     )
-    for batch in stages.unpacked(tasks):
+    for batch in stages.unpacked(read):
         yield from batch

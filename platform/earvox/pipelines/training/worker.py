@@ -41,7 +41,8 @@ def _train(job: Assignment) -> None:
     from earvox.learner import files, optimizers
 
     torch.set_num_threads(job.threads)
-    rank, passes = ray.train.get_context().get_world_rank(), ray.get(job.feed).order.passes
+    rank, feed = ray.train.get_context().get_world_rank(), ray.get(job.feed)
+    passes = feed.order.passes
     plan, checkpoint = job.course.plan, storage.join(job.folder, CHECKPOINT)
     device, mistakes = ray.train.torch.get_device(), []
     try:
@@ -64,7 +65,7 @@ def _train(job: Assignment) -> None:
     if learner.done == plan.updates:
         return
     gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
-    for examples in feeding.stream(job.feed, range(learner.done, plan.updates), rank):
+    for examples in feeding.stream(feed, range(learner.done, plan.updates), rank, device.type):
         progress = learner.learn([_usable(own, job.news) for own in examples])
         # The candidate comes first, because a run that resumes does not repeat this update.
         if learner.done in plan.candidate_updates and (weights := learner.weights()) and not rank:
