@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support import require
+from support import require, speeches, translator_on, true_chain
 
 # Nothing leaves the machine, and no test joins a developer's cluster.
 os.environ.pop("RAY_ADDRESS", None)
@@ -65,3 +65,34 @@ def whisper_vllm():
 def whisper(request):
     """whisper-tiny on each engine."""
     return request.getfixturevalue(f"whisper_{request.param}")
+
+
+@pytest.fixture(scope="session")
+def wait_policy(tmp_path_factory):
+    """A policy in front of the miniature, briefly trained on true German times."""
+    from functools import partial
+
+    import numpy as np
+
+    from earvox.learner.networks import NewPolicy
+    from earvox.learner.optimizers import Plain
+    from earvox.models.checkpoint import find
+    from earvox.training import noises
+    from earvox.training.plan import PolicyPlan
+    from earvox.training.takes import roughened, take
+
+    rng, plan = np.random.default_rng(0), PolicyPlan("small", 2.0, 80, 6, 3e-3, 8, 0)
+    clean = [take(0, true_chain(s, "de"), s.samples) for s in speeches(60, seed=130, clauses=1)]
+    networks = NewPolicy(find("miniature"), plan, ["de"], "cpu")
+    learner = networks.learner(partial(Plain, passes=1))
+    for draws in np.arange(plan.updates * plan.batch_size).reshape(plan.updates, -1):
+        own = (clean[draw % len(clean)]._replace(draw=draw) for draw in draws)
+        added = int(rng.integers(80_000))
+        learner.learn([[roughened(one, added, 2560, noises.generated, rng) for one in own]])
+    networks.write(str(folder := tmp_path_factory.mktemp("waiting")), learner.weights())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def waiting(transformers_engine, wait_policy):
+    return translator_on(transformers_engine, wait_policy=wait_policy)

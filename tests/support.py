@@ -133,3 +133,15 @@ def miniature_adapter(folder, **options):
 
     model = find("miniature").family().load(dtype=torch.float32)
     return random_adapter(folder, model, r"model\.layers\..*_proj", **options)
+
+
+def true_chain(speech, to):
+    from earvox.alignment import times
+    from earvox.miniature.times import said
+    from earvox.records import AudioSource, Utterance
+    from earvox.text import units
+
+    text, timed = speech.sentence.text(to), zip(speech.sentence.phrases, speech.spans, strict=True)
+    ends = said(text, to, [phrase | {"end": end} for phrase, (_, end) in timed])
+    utterance = Utterance("a", AudioSource(""), "en")
+    return times.chain(utterance, to, units(text, to), ends, speech.samples, times.STEP_SECONDS)

@@ -83,17 +83,20 @@ class WaitK(Policy):
         return max(0, total - progress.committed)
 
 
-class Fixed(WaitK):
+class Fixed(Policy):
     """Wait `value` seconds, and then keep the pace even where the model would close its turn."""
 
-    name, default, least = "fixed", 1.28, None
-    swept = (1.28, 1.92, 2.56, 3.2, 3.84, 4.48, 5.12, 6.4)
+    name, default = "fixed", 1.28
+    swept = (1.28, 1.6, 1.92, 2.24, 2.56, 3.2, 3.84, 5.12)
 
     def threshold(self, progress: Progress) -> float | None:
         return -math.inf if self._due(progress) else None
 
     def most_tokens(self, progress: Progress) -> float:
         return 1 + UNIT_TOKENS * self._due(progress)
+
+    def keep(self, progress: Progress, drafts: Sequence[Sequence[str]]) -> int:
+        return self._due(progress)
 
     def _due(self, progress: Progress) -> int:
         since = round(progress.blocks - (self.value or 0) / progress.block_seconds, 6)

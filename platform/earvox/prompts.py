@@ -187,7 +187,9 @@ class PathPrompter:
 
 def path_prompt(language: str, turns: Sequence[Turn], block: Block, *, final: bool) -> Prompt:
     """The language, as a number that is no token, and then what was heard and written in order."""
-    history = (item for turn in turns for item in (turn.block, *turn.tokens))
+    history: list[int | Block] = []
+    for turn in turns:
+        history += (turn.block, *turn.tokens)
     return (-int.from_bytes(language.encode()), *history, block, *[END] * final)
 
 

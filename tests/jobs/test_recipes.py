@@ -5,6 +5,7 @@ import pytest
 from earvox import miniature
 from earvox.miniature.speech import write_corpus
 from earvox.pipelines.recipes import recipe as adapters
+from earvox.pipelines.recipes.policy import PolicyRecipe
 from earvox.pipelines.recipes.sections import Top
 from support import ROOT, refusal
 
@@ -80,7 +81,12 @@ def test_mistakes_get_one_line_before_anything_is_written(recipe, capsys, old, n
 
 def test_the_shipped_recipes_load():
     files = [*(ROOT / "jobs/recipes").glob("*.yaml"), miniature.DEMO_RECIPE]
-    recipes = {file.stem: load(str(file)) for file in files}
+    tops = {file.stem: Top(str(file)) for file in files}
+    recipes = {
+        name: PolicyRecipe(top) if "train_policy" in top.values else adapters.load(top)
+        for name, top in tops.items()
+    }
+    assert recipes["paper2_ko"].sweeps["silfleurs"].lead_in == 5
     paper = recipes["paper1"]
     assert len({training.out for training in paper.trainings}) == 18
     assert list(paper.sweeps) == ["fleurs", "covost2"]

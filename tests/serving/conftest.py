@@ -22,11 +22,12 @@ def adapters(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def server(adapters, tmp_path_factory):
+def server(adapters, wait_policy, tmp_path_factory):
     port = free_port()
     command = [
         *(*EARVOX, "serve", "--model", "miniature", "--port", port, "--policy", "local-agreement"),
         *("--adapter", f"{adapters / 'same'},odd={adapters / 'other'}"),
+        *("--wait-policy", wait_policy),
         *("--max-replicas", 2, "--streams-per-replica", 8, "--max-streams", 40),
         *("--scale-down-seconds", 3, "--drain-seconds", 2),
     ]

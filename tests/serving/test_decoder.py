@@ -8,13 +8,14 @@ import torch
 
 from earvox.decoding.boundaries import boundaries
 from earvox.decoding.session import Memory
+from earvox.prompts import Pair
 from earvox.serving import decoder
 
 
 @pytest.fixture
 def replica(local, monkeypatch):
     monkeypatch.setattr(decoder, "serve", MagicMock())
-    return decoder.Decoder(lambda: local.engine, torch.get_num_threads())
+    return decoder.Decoder(lambda: local.engine, torch.get_num_threads(), Pair("en", "de"))
 
 
 def answered(replica, setup, heard):

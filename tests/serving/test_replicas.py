@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 from websockets.sync.client import connect
 
 from earvox import audio, traces
-from earvox.client import Client
+from earvox.client import Client, ServiceError
 from earvox.miniature.speech import write_corpus
 from earvox.runs.folder import RunFolder
 from serving.servers import until
@@ -23,17 +24,18 @@ def sweep(server, corpus, out, *options):
     return [*map(str, ["sweep", corpus, *through, "--out", out, *options])]
 
 
-def test_replicas_scale_up_under_a_sweep_whose_traces_are_the_librarys(server, local, tmp_path):
+def test_replicas_scale_up_under_a_sweep_whose_traces_are_the_librarys(server, waiting, tmp_path):
     command = sweep(server, write_corpus(tmp_path / "in", 24, 71), tmp_path / "out", "--paced")
-    command.append("--values=0,4")
+    command.append("--policy=confidence=0,learned=4")
     with subprocess.Popen([*EARVOX, *command], stdout=subprocess.DEVNULL) as process:
         until(lambda: len(server.replicas()) == 2)
     assert process.returncode == 0
     rollouts = [r for t in RunFolder(tmp_path / "out").tables() for r in traces.rollouts(t)]
     assert len(rollouts) == 48
     for rollout in rollouts[::5]:
-        samples, value = audio.load(rollout.utterance.audio), rollout.point.value
-        assert list(rollout.steps) == whole(local, samples, "de", policy="confidence", value=value)
+        chosen = {"policy": rollout.point.policy, "value": rollout.point.value}
+        samples = audio.load(rollout.utterance.audio)
+        assert list(rollout.steps) == whole(waiting, samples, "de", **chosen)
     for row in csv.DictReader((tmp_path / "out" / "scores.csv").read_text().splitlines()):
         assert float(row["laal_ca_seconds"]) > float(row["laal_seconds"])
         assert "vad:off" in row["signature"] and "ca:paced" in row["signature"]
@@ -82,6 +84,28 @@ def test_replicas_scale_down_again_without_disturbing_open_streams(server, local
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda _: list(Client(server.url).translate(packets(), "de")), range(4))
         assert list(found) == [whole(local, talk[1], "de", vad=True)] * 4
+
+
+def test_the_wait_policys_deployment_gives_the_librarys_text_through_a_death(server, waiting, talk):
+    heard = np.concatenate([np.zeros(80_000, np.float32), talk[1]])
+    expected = whole(waiting, heard, "de")
+    options = {"adapter": "base", "policy": "learned", "vad": False}
+    assert expected != whole(waiting, heard, "de", policy="confidence")
+    sent = threading.Event()
+
+    def packets():
+        yield heard[:130_000]
+        sent.wait(120)
+        yield heard[130_000:]
+
+    steps = Client(server.url).translate(packets(), "de", **options)
+    early = [next(steps) for _ in range(4)]
+    for replica in server.replicas("WaitPolicy"):
+        replica.kill()
+    sent.set()
+    assert early + list(steps) == expected and server.replicas("WaitPolicy")
+    with pytest.raises(ServiceError, match="has learned de, not zh"):
+        list(Client(server.url).translate([heard], "zh", **options))
 
 
 def test_a_sweep_is_refused_what_the_service_lacks(server, talk, tmp_path, capsys):

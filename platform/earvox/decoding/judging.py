@@ -12,7 +12,7 @@ from earvox.engine import Choice, Engine, ProposalRequest, ScoreRequest, Verdict
 from earvox.prompts import Prompt
 from earvox.vocabulary import Tokens
 
-WINDOW = 8  # tokens drafted between the judge's looks
+WINDOW = 4  # tokens drafted before the judge's first look. Each further look doubles the draft.
 _ANY = (0,)  # The score of a token depends on what comes before it alone.
 
 
@@ -65,7 +65,7 @@ def propose_judged(
 def _window(request: ProposalRequest, choices: Sequence[Choice]) -> ProposalRequest:
     prompt = request.prompt + tuple(choice.token for choice in choices)
     return request._replace(
-        prompt=prompt, max_tokens=min(WINDOW, request.max_tokens - len(choices))
+        prompt=prompt, max_tokens=min(max(WINDOW, len(choices)), request.max_tokens - len(choices))
     )
 
 

@@ -75,7 +75,8 @@ def _omni(read: ReadJson) -> Abilities:
     )
     text = read("config.json").get("thinker_config", {}).get("text_config", {})
     habits = SMALL_OMNI if text.get("hidden_size", SMALL_WIDTH) < SMALL_WIDTH else PAPER
-    protocols, trained = (SINGLE_TURN, MULTI_TURN), declared.get("trained_seconds", 30)
+    protocols: tuple[ProtocolName, ...] = SINGLE_TURN, MULTI_TURN
+    trained = declared.get("trained_seconds", 30)
     family = "earvox.models.omni.Omni"
     lacks = (AlignAtt.name,)  # It has no cross-attention.
     return Abilities(family, sources, targets, 300, 64, protocols, habits, trained, lacks=lacks)

@@ -7,7 +7,7 @@ silence, so a pause of any length leaves the two in step.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -75,7 +75,8 @@ class Reader(nn.Module):
         clock = F.softplus(self.pace(x)[..., 0].float() - 1.5).cumsum(1)
         marked = torch.cat([self.marks.expand(len(x), -1, -1).to(x), x], 1)
         turn = _rotation(F.pad(clock, (MARKS, 0)) * CLOCK_SPEED, self._head)
-        return Speech(x, clock, [layer.listen(marked, turn) for layer in self.layers])
+        layers = cast(Sequence[_Layer], self.layers)
+        return Speech(x, clock, [layer.listen(marked, turn) for layer in layers])
 
     def forward(
         self, last: Tensor, steps: Steps, speech: Speech, past: Past | None = None
@@ -123,7 +124,7 @@ class _Layer(nn.Module):
         super().__init__()
         width, self._heads = shape.width, shape.heads
         self.own = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
+        self.query = nn.Sequential(nn.LayerNorm(width), query := nn.Linear(width, width))
         self.audio = nn.Linear(width, 2 * width)
         self.own_out, self.audio_out = nn.Linear(width, width), nn.Linear(width, width)
         self.feed_forward = nn.Sequential(
@@ -133,7 +134,7 @@ class _Layer(nn.Module):
             nn.Linear(shape.feed_forward, width),
         )
         # With equal biases, queries start out drawn to the frames at their own position.
-        for projection in (self.query[1], self.audio):
+        for projection in (query, self.audio):
             bias = projection.bias.data[:width].view(shape.heads, -1)
             bias[:, : bias.shape[1] // 4] = 2
 

@@ -6,6 +6,7 @@ import safetensors.torch
 from torch import Tensor
 
 from earvox.errors import UserError
+from earvox.models import onednn
 from earvox.models.bestow.config import WEIGHTS, BestowConfig
 from earvox.models.bestow.conformer import Conformer
 from earvox.models.bestow.language_model import LanguageModel
@@ -29,6 +30,8 @@ class Bestow:
         if (weights := self._weights()).keys() != network.trained().keys():
             raise UserError(f"{self._checkpoint.name}'s weights do not fit its config.json")
         network.load_state_dict(weights, strict=False)
+        network.merge_lora()
+        onednn.speed_up(network)
         return network.to(device).eval()
 
     def load_encoder(self, device: str) -> Conformer:

@@ -24,7 +24,8 @@ class BestowNetwork(nn.Module):
         lora = peft.LoraConfig(
             r=config.rank, lora_alpha=2 * config.rank, target_modules="all-linear"
         )
-        self.llm = peft.get_peft_model(llm, lora).get_base_model()
+        adapted = peft.get_peft_model(llm, lora)  # It changes the model in place.
+        self.llm, self.merge_lora = llm, adapted.merge_and_unload
 
     def trained(self) -> dict[str, nn.Parameter]:
         named = self.named_parameters()

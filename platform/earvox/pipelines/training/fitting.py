@@ -111,7 +111,7 @@ def _run(
 
 
 def _listen(news: Any, hear: Callable[["Progress"], None]) -> list[Any]:
-    troubles = {}
+    troubles: dict[UserError | Rejection, None] = {}
     for item in iter(news.get, None):
         if isinstance(item, UserError | Rejection):
             troubles[item] = None
