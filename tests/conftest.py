@@ -83,7 +83,7 @@ def wait_policy(tmp_path_factory):
 
     rng, plan = np.random.default_rng(0), PolicyPlan("small", 2.0, 80, 6, 3e-3, 8, 0)
     clean = [take(0, true_chain(s, "de"), s.samples) for s in speeches(60, seed=130, clauses=1)]
-    networks = NewPolicy(find("miniature"), plan, ["de"], "cpu")
+    networks = NewPolicy(find("miniature"), plan, ["en"], ["de"], "cpu")
     learner = networks.learner(partial(Plain, passes=1))
     for draws in np.arange(plan.updates * plan.batch_size).reshape(plan.updates, -1):
         own = (clean[draw % len(clean)]._replace(draw=draw) for draw in draws)

@@ -10,6 +10,8 @@ from earvox.text import shared_length
 
 # The pace of a translation of ordinary speech, which wait-k keeps.
 WORDS_PER_SECOND, CHARACTERS_PER_SECOND = 2.5, 5.0
+# Languages with longer words, as a share of that pace in FLEURS. A fixed cadence would outrun them.
+SLOWER = {"de": 0.85, "ko": 0.6}
 SURE_WAIT = -3.0  # log-odds: 95%
 UNIT_TOKENS = 8  # Hardly any unit has more.
 
@@ -23,6 +25,7 @@ class Progress:
     units_per_block: float
     block_seconds: float
     adapted: bool  # the model has an adapter
+    language: str
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Fixed(Policy):
 
     def _due(self, progress: Progress) -> int:
         since = round(progress.blocks - (self.value or 0) / progress.block_seconds, 6)
-        total = 1 + math.floor(since * progress.units_per_block)
+        total = 1 + math.floor(since * progress.units_per_block * SLOWER.get(progress.language, 1))
         return max(0, total - progress.committed)
 
 

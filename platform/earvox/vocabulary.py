@@ -38,7 +38,9 @@ class Vocabulary:
         self.closing = self._ids[closing]
         special = {*tokenizer.added_tokens_decoder, *suppressed}
         unused = set(range(size)) - self._spellings.keys()
-        self.masked = sorted((special | unused) - {self.closing})  # never written
+        self.masked = sorted(
+            t for t in (special | unused) - {self.closing} if t < size
+        )  # never written
 
     def special(self, spelling: str) -> int:
         return self._ids[spelling]

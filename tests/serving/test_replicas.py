@@ -104,7 +104,7 @@ def test_the_wait_policys_deployment_gives_the_librarys_text_through_a_death(ser
         replica.kill()
     sent.set()
     assert early + list(steps) == expected and server.replicas("WaitPolicy")
-    with pytest.raises(ServiceError, match="has learned de, not zh"):
+    with pytest.raises(ServiceError, match="not en into zh"):
         list(Client(server.url).translate([heard], "zh", **options))
 
 

@@ -28,14 +28,14 @@ PLAN = PolicyPlan("small", 0.64, 3, 2, 1e-3, 4, 0)
 TAKES = [take(i, true_chain(s, "fr"), s.samples) for i, s in enumerate(speeches(3, 150, 1))]
 
 
-def new_bestow(llm, encoder=None, **changes):
+def new_bestow(llm, pretrained=None, **changes):
     files, size = find_pretrained(str(llm)), SIZES["small"]
     config = BestowConfig(
         **{"llm": files.name, "llm_revision": files.revision, "rank": 4, "encoder": size.encoder},
         **{"standardized": True, "conditioning": size.conditioning, "block_seconds": 0.64},
         **{"sources": ["en"], "targets": ["de", "fr"], "trained_seconds": 8},
     )
-    return NewBestow(config.model_copy(update=changes), encoder, PLAN, "cpu")
+    return NewBestow(config.model_copy(update=changes), pretrained, PLAN, "cpu")
 
 
 @pytest.fixture(scope="module", params=["miniature", "gpt2"])

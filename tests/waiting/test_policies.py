@@ -32,7 +32,7 @@ def scripted(wait_policy, due, silent=0):
         return [
             Verdict(
                 [due[len(path.blocks)] - len(path.tokens) - at - 0.5 for at in range(count)],
-                path.blocks[0].samples[0] < silent,
+                path.blocks[-1].samples[0] < silent,
             )
             for path, count in own
         ]
@@ -65,6 +65,8 @@ def test_thresholds_that_share_a_draft_get_what_they_get_alone(wait_policy):
 def test_blocks_before_speech_stay_out_of_the_history(wait_policy):
     translator = scripted(wait_policy, {1: 3, 2: 5}, silent=0.5)
     assert counts(whole(translator, SILENCE, "de")) == [0] * 4 and not translator.engine.proposals
+    doubted = scripted(wait_policy, dict.fromkeys(range(5), 0), silent=0.5)
+    assert counts(whole(doubted, np.append(np.float32(1), SILENCE), "de")) == [0] * 4
     heard = np.concatenate([SILENCE[:64_000], SILENCE[:48_000] + 1])
     assert counts(whole(translator, heard, "de")) == [0, 0, 3, 27]
 
@@ -72,7 +74,7 @@ def test_blocks_before_speech_stay_out_of_the_history(wait_policy):
 @pytest.mark.parametrize(("wait", "written"), [(0, [6, 5, 5]), (2, [1, 5, 5]), (4.5, [0, 0, 4])])
 def test_a_fixed_cadence_writes_even_where_the_model_would_stop(wait, written):
     engine = following({n: [{CLOSE: 0.9, word: 0.1} for word in WORDS] for n in range(1, 5)})
-    steps = whole(translator_on(engine), SILENCE, "de", policy="fixed", value=wait)
+    steps = whole(translator_on(engine), SILENCE, "fr", policy="fixed", value=wait)
     assert counts(steps)[:3] == written
 
 
@@ -102,7 +104,7 @@ def test_policies_that_cannot_run_are_refused(wait_policy, whisper_transformers)
     for translator, to, policy, cause in [
         (Translator("miniature"), "de", "learned", "add --wait-policy"),
         (Translator("miniature"), "de", "alignatt", "cannot use the alignatt"),
-        (Translator(wait_policy=wait_policy), "fr", None, "has learned de, not fr"),
+        (Translator(wait_policy=wait_policy), "fr", None, "not en into fr"),
         (Translator("openai/whisper-tiny", engine="vllm"), "de", "alignatt", "transformers"),
     ]:
         with pytest.raises(UserError, match=cause):

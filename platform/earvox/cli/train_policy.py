@@ -37,7 +37,7 @@ def train_policy(**given: Any) -> None:
         click.echo(figures + " *" * row["chosen"])
     click.echo(
         f"{'offline':>9}{selection['offline_chrf']:>8.1f}\n\n"
-        "* The default: the fastest within 1 chrF of the best, against the withheld traces.\n"
+        "* The default: the fastest within 0.1 chrF of the best, against the withheld traces.\n"
         f"{counts['trained_chains']:,} traces trained on, {counts['selection_chains']:,} selected"
         f" on, {counts['rejected']:,} listed in rejected.jsonl\nOutput: {record['result']}"
     )

@@ -102,11 +102,11 @@ class Session:
         turns, learned = self._turns, isinstance(self._policy, Learned)
         least = self._policy.lowest_score(self._progress())
         if self._final:  # The last draft is written whole, unless nobody has spoken at all.
-            least = -math.inf if learned and not turns else None
+            least = -math.inf if learned and not self._units else None
         if least is None:
             return None
         path = path_prompt(self.setup.pair.target, turns, self.pending[0].block, final=False)
-        return Check(path if learned else None, least, droppable=not turns)
+        return Check(path if learned else None, least, droppable=self._final or not turns)
 
     def commit(self, choices: Sequence[Choice] | None) -> Step:
         """Commit: decide the boundary that `request` was for, given its proposal.
@@ -152,7 +152,14 @@ class Session:
     def _progress(self) -> Progress:
         pace = WORDS_PER_SECOND if self._spaced else CHARACTERS_PER_SECOND
         seconds, adapted = self.setup.block_seconds, self.setup.point.adapter != BASE
-        return Progress(len(self._turns) + 1, self._units, pace * seconds, seconds, adapted)
+        return Progress(
+            len(self._turns) + 1,
+            self._units,
+            pace * seconds,
+            seconds,
+            adapted,
+            self.setup.pair.target,
+        )
 
     def _heard_seconds(self) -> float:
         return sum(turn.block.seconds for turn in self._turns) + self.pending[0].block.seconds

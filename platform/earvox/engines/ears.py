@@ -21,7 +21,7 @@ from earvox.models.omni import Omni
 
 History = Sequence[Block]
 CACHE_BLOCKS = 2**15
-CARRIES = 1024  # one for each stream
+CARRY_BYTES = {"cpu": 2**28, "cuda": 2**31}  # A stream has one carry, of 7 MB at the paper's size.
 
 
 class Ears(Protocol):
@@ -53,7 +53,9 @@ class ConformerEars:
         onednn.speed_up(encoder)
         self._encoder, self.width, self.frames = encoder, encoder.width, conformer.frames
         self._states = states_cache(CACHE_BLOCKS)
-        self._carries: LRUCache[str, Carry] = LRUCache(CARRIES)
+        like = encoder.start()
+        size = like.attended.nbytes + like.convolved.nbytes + like.samples.nbytes
+        self._carries = LRUCache[str, Carry](CARRY_BYTES[like.attended.device.type] // size)
         self.seconds = 0.0  # encoded so far
 
     def __call__(self, histories: Sequence[History]) -> Tensor:

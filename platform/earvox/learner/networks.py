@@ -32,11 +32,14 @@ from earvox.vocabulary import Vocabulary
 Weights = Mapping[str, Tensor]
 
 
-def _card(plan: PolicyPlan, targets: list[str], vocabulary: Vocabulary, width: int) -> PolicyCard:
+def _card(
+    plan: PolicyPlan, sources: list[str], targets: list[str], vocabulary: Vocabulary, width: int
+) -> PolicyCard:
     return PolicyCard(
         shape=SIZES[plan.size].policy,
         vocabulary_size=vocabulary.size,
         speech_width=width,
+        sources=sources,
         targets=targets,
         block_seconds=plan.block_seconds,
     )
@@ -74,11 +77,16 @@ class NewAdapter:
 
 class NewPolicy:
     def __init__(
-        self, model: Checkpoint, plan: PolicyPlan, targets: list[str], device: str
+        self,
+        model: Checkpoint,
+        plan: PolicyPlan,
+        sources: list[str],
+        targets: list[str],
+        device: str,
     ) -> None:
         self._model, self._plan = model, plan
         self._vocabulary, ears = load_ears(model, device)
-        self._card = _card(plan, targets, self._vocabulary, ears.width)
+        self._card = _card(plan, sources, targets, self._vocabulary, ears.width)
         torch.manual_seed(plan.seed)
         self._loss = PolicyLoss(WaitNetwork(self._card), targets, ears.frames, ears).to(device)
 
@@ -105,7 +113,9 @@ class NewBestow:
         if encoder:
             with loading("transformers", encoder, device):
                 bestow.encoder.network.load_state_dict(_pretrained(encoder).state_dict())
-        self._card = _card(plan, config.targets, llm.vocabulary, bestow.encoder.width)
+        self._card = _card(
+            plan, config.sources, config.targets, llm.vocabulary, bestow.encoder.width
+        )
         policy = WaitNetwork(self._card)
         self._loss = JointLoss(bestow, policy, config.targets, llm.vocabulary.closing).to(device)
 

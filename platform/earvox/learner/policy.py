@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from earvox.audio import RATE
 from earvox.learner.learner import Learner, MakeOptimizer, Pass
@@ -35,6 +36,7 @@ class PolicyLearner(Learner[Take]):
         for take in examples:
             rng = np.random.default_rng([self._seed, take.draw, 1])
             walks.append(walk(take, rng.choice(self._block_lengths), self._vocabulary, rng))
+        torch.manual_seed(int(rng.integers(2**62)))  # for dropout, the same after resuming
         tokens = sum(len(one.path.heard) for one in walks)
         return Pass((walks,), tokens, sum(len(one.emit) for one in walks))
 

@@ -19,6 +19,7 @@ ReadJson = Callable[[str], dict[str, Any]]  # a checkpoint's file by name; empty
 _QWEN = "ar bn ceb cs de en es fa fil fr he hi id it ja km ko lo ms my nl pl pt ru th tr ur vi zh"
 OMNI_LANGUAGES = [*_QWEN.split(), "yue"]
 BESTOW = "earvox.models.bestow.family.Bestow"
+BESTOW_LACKS = Confidence.name, SuffixDeletion.name  # It closes its answer only at the end.
 SMALL_WIDTH = 1024  # The published Omnis' decoders are wider.
 
 
@@ -112,7 +113,7 @@ def _bestow(read: ReadJson) -> Abilities:
         protocols=(MULTI_TURN, SINGLE_TURN),
         habits=None,
         trained_seconds=config.trained_seconds,
-        lacks=(Confidence.name, SuffixDeletion.name),  # It closes its answer only at the end.
+        lacks=BESTOW_LACKS,
         engines=("transformers",),
         block_seconds=config.block_seconds,
         frame_seconds=FRAME_SECONDS,

@@ -97,16 +97,18 @@ class Decoding:
             raise UserError(f"--to {pair.target} with {self.checkpoint.name}: {refusal}")
         return pair
 
-    def check_target(self, language: str, point: OperatingPoint) -> None:
-        known = self.wait_policy.card.targets if self.wait_policy else []
-        if point.policy == Learned.name and language not in known:
-            raise UserError(
-                f"the wait policy has learned {', '.join(known)}, not {language};"
-                " choose another policy or language"
-            )
+    def check_learned(self, pair: Pair, point: OperatingPoint) -> None:
+        if self.wait_policy and point.policy == Learned.name:
+            card = self.wait_policy.card
+            if pair.source not in card.sources or pair.target not in card.targets:
+                raise UserError(
+                    f"the wait policy has learned {','.join(card.sources)} into"
+                    f" {','.join(card.targets)}, not {pair.source} into {pair.target};"
+                    " choose another policy or language"
+                )
 
     def setup(self, pair: Pair, point: OperatingPoint, vad: bool) -> Setup:
-        self.check_target(pair.target, point)
+        self.check_learned(pair, point)
         card = next((a.card for a in self.adapters if a.uri == point.adapter), Card())
         adapted = max(card.trained_seconds or math.inf, SHORTEST_SEGMENT_LIMIT)
         longest = min(self.checkpoint.abilities.trained_seconds, adapted) if vad else None

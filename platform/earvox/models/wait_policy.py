@@ -24,6 +24,7 @@ class PolicyCard(pydantic.BaseModel, frozen=True):
     shape: ReaderShape
     vocabulary_size: int
     speech_width: int
+    sources: list[str]
     targets: list[str]
     block_seconds: float
     threshold: float = 0.0

@@ -13,7 +13,7 @@ from earvox.blocks import MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
 from earvox.engines import load_aligner
 from earvox.errors import BadRecord, UserError
 from earvox.languages import UNSPACED
-from earvox.models.checkpoint import find_pretrained
+from earvox.models.checkpoint import Pretrained, find_pretrained
 from earvox.pipelines import stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
@@ -45,8 +45,8 @@ def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:
     with (folder := RunFolder(settings.out)).locked():
         job = Resumable(settings, folder)
         _check(settings, job)
-        speech = find_pretrained(settings.model or ENGLISH_MODEL)
-        words = find_pretrained(settings.word_model, option="--word-model")
+        speech = _find(settings.model or ENGLISH_MODEL, "model", job.earlier)
+        words = _find(settings.word_model, "word_model", job.earlier)
         longest = settings.longest_seconds(MAX_SECONDS)
         chosen = {"model": speech.name, "word_model": words.name, "max_seconds": longest}
         job.describe(chosen, f"{speech.revision}+{words.revision}", {})
@@ -61,6 +61,14 @@ def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:
             return stages.outcomes(cluster, plan, job.inventory, done, size)
 
         return job.finish(outcomes, partial(_results, folder))
+
+
+def _find(name: str, setting: str, earlier: dict[str, Any] | None) -> Pretrained:
+    """At the revision of the run that is resumed."""
+    revision = None
+    if earlier and earlier["settings"][setting] == name:
+        revision = earlier["model_revision"].split("+")[setting == "word_model"]
+    return find_pretrained(name, revision, "--" + setting.replace("_", "-"))
 
 
 def _check(settings: AlignSettings, job: Resumable) -> None:

@@ -73,12 +73,12 @@ class Cluster(ExitStack):
 
     def gpu_bytes(self, gpus: int) -> int:
         """The memory that one replica with this many GPUs would have."""
-        self._check_gpus(gpus)
+        self.check_gpus(gpus)
         return gpus * int(self.ray.get(self.ray.remote(num_gpus=1)(local_gpu_bytes).remote()))
 
     def place(self, device: Device, replicas: int | None, tensor_parallel: int) -> Placement:
         if device == "cuda":
-            self._check_gpus(tensor_parallel)
+            self.check_gpus(tensor_parallel)
             room = max(1, sum(int(n.get("GPU", 0)) // tensor_parallel for n in self._nodes()))
             return Placement(device, replicas or room, room, 1, tensor_parallel)
         cores = [int(node.get("CPU", 0)) for node in self._nodes()]
@@ -87,7 +87,7 @@ class Cluster(ExitStack):
         room = max(1, sum(count // threads for count in cores))
         return Placement(device, replicas or room, room, threads, 0)
 
-    def _check_gpus(self, wanted: int) -> None:
+    def check_gpus(self, wanted: int) -> None:
         if self.is_private and (found := self._total("GPU")) < wanted:
             raise UserError(
                 f"this needs {wanted} GPU(s) and the machine has {found};"

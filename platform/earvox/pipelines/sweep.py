@@ -23,6 +23,7 @@ from earvox.pipelines.job import Job, Models
 from earvox.pipelines.stages import Recordings
 from earvox.pipelines.sweep_settings import SweepSettings
 from earvox.policies import Confidence
+from earvox.prompts import Pair
 from earvox.records import BASE, OperatingPoint, Rejection
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory
@@ -53,6 +54,9 @@ def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
         job.checkpoint, found, seconds, settings.merge_tail, waiting, job.engine
     )
     points = settings.points(decoding)
+    for source, to, point in product(sorted(job.inventory.languages), settings.to, points):
+        if not job.checkpoint.abilities.refusal(pair := Pair(source, to)):
+            decoding.check_learned(pair, point)
     job.settle(block_seconds=seconds)
     if not settings.allow_trained_on:
         refuse_trained_on(job.inventory, {part.uri: part.trained_on() for part in trained})

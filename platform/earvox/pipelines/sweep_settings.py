@@ -75,8 +75,6 @@ class SweepSettings(CorpusJob, frozen=True):
         protocols: Sequence[str | None] = self.protocol or (None,)
         grid = product(self.adapter, protocols, self.policies())
         points = [decoding.point(by_uri.get(name), way, *policy) for name, way, policy in grid]
-        for to, point in product(self.to, points):
-            decoding.check_target(to, point)
         return list(dict.fromkeys(points))
 
     def policies(self) -> list[tuple[str, float | None]]:

@@ -23,9 +23,6 @@ NAME = "earvox"
 HEAD = "node:__internal_head__"
 GPU_STREAMS = 128
 POLICY_GPUS = 0.1
-POLICY_BUSY = (
-    0.6  # the calls that a replica of the wait policy has, on average, before another starts
-)
 OVERLOAD = 4  # Streams are refused at this many times what all replicas are meant to hold.
 ENVIRONMENT = {"env_vars": WORKER_ENVIRONMENT | KEEP_MEMORY}
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
@@ -91,12 +88,15 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
 
     resources, policy = placement.resources, None
     if waiting:
-        # It takes what a decoder leaves. Ray gives a replica of several GPUs whole ones only.
-        share = POLICY_GPUS if placement.gpus == 1 else 0
-        resources |= {"num_gpus": placement.gpus - share}
-        load = partial(load_waiter, waiting, checkpoint, "cuda" if share else "cpu")
-        own = {"num_cpus": DECODER_CPUS, "num_gpus": share}
-        policy = scaled(WaitPolicy, own, 1, POLICY_BUSY).bind(load, waiting.card.targets[0])
+        # It takes what a decoder leaves. But Ray gives a replica of several GPUs whole ones only.
+        if placement.gpus == 1:
+            resources |= {"num_gpus": 1 - POLICY_GPUS}
+        elif placement.gpus:
+            cluster.check_gpus(placement.gpus * settings.min_replicas + 1)
+        load = partial(load_waiter, waiting, checkpoint, device)
+        own = {"num_cpus": DECODER_CPUS, "num_gpus": POLICY_GPUS * bool(placement.gpus)}
+        # A decoder has one call at a time, so this never asks for more replicas than they have.
+        policy = scaled(WaitPolicy, own, 1, 1).bind(load, waiting.card.targets[0])
     decoders = scaled(Decoder, resources, settings.min_replicas, streams).bind(
         partial(load_engine, checkpoint, engine, device, settings.tensor_parallel, found),
         placement.threads,

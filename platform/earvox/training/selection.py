@@ -18,6 +18,7 @@ from earvox.text import units
 GATE_CHRF = 98.0
 GRID_POINTS = 20
 THRESHOLD_TOLERANCE = 1.0  # chrF that the recommended threshold may give up for speed
+WAITING_TOLERANCE = 0.1  # A wait policy's thresholds differ less in speed.
 Pairs = Sequence[tuple[Rollout, Chain]]
 
 
@@ -42,9 +43,9 @@ class Candidate:
         return _recommended(self.points)
 
 
-def _recommended(points: Sequence[Point]) -> Point:
+def _recommended(points: Sequence[Point], tolerance: float = THRESHOLD_TOLERANCE) -> Point:
     """The fastest threshold of nearly the best quality; among equals, the nearest to 0."""
-    enough = max(point.chrf for point in points) - THRESHOLD_TOLERANCE
+    enough = max(point.chrf for point in points) - tolerance
     good = (point for point in points if point.chrf >= enough)
     return min(good, key=lambda point: (point.laal_seconds, abs(point.threshold)))
 
@@ -87,7 +88,8 @@ def thresholds(
 ) -> tuple[float, list[Point], Point]:
     """Of one system: its offline chrF, its points, and the recommended one."""
     (by_value,) = _paired(rollouts, chains).values()
-    return _whole_chrf(by_value[None]), (points := _points(by_value)), _recommended(points)
+    points = _points(by_value)
+    return _whole_chrf(by_value[None]), points, _recommended(points, WAITING_TOLERANCE)
 
 
 def select(rollouts: Iterable[Rollout], chains: Iterable[Chain]) -> Selection:

@@ -38,7 +38,7 @@ class Bestow:
         encoder, prefix = Conformer(self.config.encoder, self.config.standardized), "encoder."
         weights = self._weights().items()
         encoder.load_state_dict({n[len(prefix) :]: w for n, w in weights if n.startswith(prefix)})
-        return encoder.to(device).eval()
+        return encoder.to(device).eval().requires_grad_(False)
 
     def _weights(self) -> dict[str, Tensor]:
         return safetensors.torch.load_file(self._checkpoint.file(WEIGHTS))

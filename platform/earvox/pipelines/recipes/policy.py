@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from earvox import storage
 from earvox.errors import UserError
+from earvox.models.abilities import BESTOW_LACKS
+from earvox.models.checkpoint import Checkpoint
 from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import align
 from earvox.pipelines.cluster import Cluster
@@ -51,6 +53,10 @@ class PolicyRecipe:
         else:
             source = Source(training.chains, training.to, training.margin)
             speech, base = source.inventory, training.base(source)
+        lacks = base.abilities.lacks if isinstance(base, Checkpoint) else BESTOW_LACKS
+        for name, test in self.sweeps.items():
+            for policy in (policy for policy, _ in test.policies() if policy in lacks):
+                raise UserError(f"sweep.{name}.policy: this model cannot use {policy}; drop it")
         kind = "a Bestow around" if training.llm else "a wait policy for"
         yield checking.line(f"train {kind} {base.name}, into {','.join(to)}", training.out)
         yield from checking.sweeps(self, to, {u.audio for u in speech.utterances()}, None)

@@ -46,12 +46,13 @@ class AdapterCourse:
 class PolicyCourse:
     plan: PolicyPlan
     model: Checkpoint
+    sources: list[str]
     targets: list[str]
 
     def load(self, device: str) -> Networks:
         from earvox.learner.networks import NewPolicy
 
-        return NewPolicy(self.model, self.plan, self.targets, device)
+        return NewPolicy(self.model, self.plan, self.sources, self.targets, device)
 
 
 @dataclass(frozen=True)

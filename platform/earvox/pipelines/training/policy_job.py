@@ -17,7 +17,7 @@ from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.training import choosing, fitting
 from earvox.pipelines.training.attempt import Attempt
 from earvox.pipelines.training.courses import BestowCourse, candidate_uri
-from earvox.pipelines.training.policy_settings import PolicySettings
+from earvox.pipelines.training.policy_settings import MAX_SECONDS, PolicySettings
 from earvox.pipelines.training.source import Source
 from earvox.pipelines.training.takes import TakesFeed
 from earvox.policies import Learned, Offline
@@ -29,7 +29,6 @@ from earvox.training.plan import POLICY_HABITS
 
 log = logging.getLogger(__name__)
 POOLED_BATCHES = 16
-MAX_SECONDS = 60
 
 
 def run(settings: PolicySettings, cluster: Cluster) -> dict[str, Any]:
@@ -63,15 +62,15 @@ class _Training:
         attempt = self._attempt
         record, out = attempt.record, attempt.folder.path(self._result)
         if record.get("complete") and storage.files(out):
-            return record
-        attempt.save(complete=False, result=out)
+            return record | {"result": out}
+        attempt.save(complete=False)
         if not (storage.is_file(storage.join(self._policy, TRAINED_ON)) and record["counts"]):
             with attempt.timed("training"):
                 self._train()
         with attempt.timed("selection"):
             outcome = self._select()
             self._publish(outcome["threshold"], out)
-        return attempt.save(selection=outcome, complete=True)
+        return attempt.save(selection=outcome, complete=True) | {"result": out}
 
     def _train(self) -> None:
         settings, source, plan = self._settings, self._source, self._course.plan
@@ -80,7 +79,9 @@ class _Training:
         placement = fitting.place(settings, plan, self._cluster)
         micro = settings.micro_batch or POLICY_HABITS[plan.size, bool(settings.llm)].micro_batch
         sizes, workers = table["duration_seconds"].to_numpy(), placement.replicas
-        order = Order(sizes, plan.batch_size, micro, workers, plan.seed, POOLED_BATCHES)
+        # In a pool of more than an epoch, a recording's copies would meet in one batch.
+        pooled = max(1, min(POOLED_BATCHES, len(sizes) // plan.batch_size))
+        order = Order(sizes, plan.batch_size, micro, workers, plan.seed, pooled)
         feed = TakesFeed(table, order, source.made_with["block_seconds"], self._noise)
         home = self._attempt.home
         if unread := fitting.fit(settings, self._course, feed, home, placement, self._cluster):

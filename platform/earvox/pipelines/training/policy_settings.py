@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from earvox.engines import check_engine
 from earvox.errors import UserError
 from earvox.models import checkpoint, defaults
 from earvox.models.abilities import SMALL_WIDTH
@@ -15,8 +16,10 @@ from earvox.pipelines.training.courses import BestowCourse, PolicyCourse
 from earvox.pipelines.training.settings import LEAST_UPDATES, Fitting, Folder
 from earvox.pipelines.training.source import Source
 from earvox.policies import Learned
+from earvox.runs.folder import RunFolder
 from earvox.training.plan import POLICY_HABITS, PolicyPlan
 
+MAX_SECONDS = 60
 STREAMING_CONFORMERS = ("nemotron_asr_streaming", "nemotron_asr_streaming_encoder")
 
 
@@ -37,10 +40,16 @@ class PolicySettings(Fitting, frozen=True):
             raise UserError("give --model to train in front of it, or --llm for a Bestow; not both")
         if self.encoder and not self.llm:
             raise UserError("--encoder is a new Bestow's; add --llm, or leave it out")
+        if self.llm and self.engine == "vllm":
+            raise UserError("vLLM cannot run a Bestow; leave out --engine")
+        # A hub's model may get new commits while a training lasts.
+        earlier = RunFolder(self.out).record() or {}
+        before = {earlier.get("settings", {}).get(key) for key in ("llm", "model")}
+        revision = earlier.get("model_revision") if (self.llm or self.model) in before else None
         if self.llm:
-            return find_pretrained(self.llm, option="--llm")
+            return find_pretrained(self.llm, revision, "--llm")
         if self.model:
-            return checkpoint.find(self.model)
+            return checkpoint.find(self.model, revision)
         if source and source.synthesized:
             return source.model
         raise UserError("give --model to train in front of it, or --llm to train a Bestow")
@@ -52,11 +61,14 @@ class PolicySettings(Fitting, frozen=True):
 
     def _in_front(self, model: Checkpoint, source: Source) -> PolicyCourse:
         defaults.check_policy(model, Learned.name)
+        if self.engine != "auto":
+            check_engine(self.engine, model)
         for to in (to for to in source.languages if to not in model.abilities.targets):
             raise UserError(f"{model.name} does not write {to}; leave it out with --to")
         usual = source.made_with["block_seconds"] if source.synthesized else None
         seconds = defaults.block_length(model, [], self.block_seconds or usual)
-        return PolicyCourse(self._plan(model, seconds, source), model, source.languages)
+        languages = sorted(source.inventory.languages), source.languages
+        return PolicyCourse(self._plan(model, seconds, source), model, *languages)
 
     def _bestow(self, llm: Pretrained, source: Source) -> BestowCourse:
         seconds = defaults.checked_block(self.block_seconds or BLOCK_SECONDS, FRAME_SECONDS)
@@ -78,7 +90,7 @@ class PolicySettings(Fitting, frozen=True):
             sources=sorted(source.inventory.languages),
             targets=source.languages,
             block_seconds=seconds,
-            trained_seconds=source.longest_seconds(),
+            trained_seconds=source.longest_seconds(MAX_SECONDS),
         )
         return BestowCourse(plan, config, encoder)
 

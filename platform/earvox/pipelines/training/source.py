@@ -85,8 +85,12 @@ class Source:
     def table(self, ids: Iterable[str]) -> pa.Table:
         return self._table.filter(pc.field("id").isin(pa.array(list(ids), pa.string())))
 
-    def longest_seconds(self) -> float:
-        return float(pc.max(self._table["duration_seconds"]).as_py())
+    def longest_seconds(self, limit: float) -> float:
+        """Of the recordings up to that length that may be trained on."""
+        lengths = self.table(self.inventory.fingerprints.keys() - self._withheld)[
+            "duration_seconds"
+        ]
+        return max((s for s in lengths.to_pylist() if s <= limit), default=limit)
 
     def trainable(self, most: int) -> Inventory:
         """At most this many of the utterances that are not withheld, chosen by their ids alone."""
