@@ -81,7 +81,7 @@ def wait_policy(tmp_path_factory):
     from earvox.training.plan import PolicyPlan
     from earvox.training.takes import roughened, take
 
-    rng, plan = np.random.default_rng(0), PolicyPlan("small", 2.0, 80, 6, 3e-3, 8, 0)
+    rng, plan = np.random.default_rng(0), PolicyPlan("small", 2.0, 250, 6, 3e-3, 8, 0)
     clean = [take(0, true_chain(s, "de"), s.samples) for s in speeches(60, seed=130, clauses=1)]
     networks = NewPolicy(find("miniature"), plan, ["en"], ["de"], "cpu")
     learner = networks.learner(partial(Plain, passes=1))

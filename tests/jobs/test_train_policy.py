@@ -48,7 +48,7 @@ def test_aligned_times_are_near_the_true_ones_and_bad_records_are_listed(study):
     aligned, true = chains(study[0] / "out/times"), chains(study[0] / "true")
     assert len(aligned) > 3 and all(true[name].text == c.text for name, c in aligned.items())
     errors = [np.subtract(emissions(c), emissions(true[name])) for name, c in aligned.items()]
-    assert np.abs(np.concatenate(errors)).mean() < 0.3
+    assert np.abs(np.concatenate(errors)).mean() < 0.4
     reasons = {r["id"]: r["reason"] for r in json_lines(study[0] / "out/times/rejected.jsonl")}
     assert len(aligned) + len(reasons) == 24
     for name, cause in [

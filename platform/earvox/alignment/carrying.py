@@ -21,10 +21,13 @@ def carried(
     apart = np.abs((np.arange(words)[:, None] + 0.5) / words - (np.arange(count) + 0.5) / count)
     scores = similarity - DIAGONAL * apart
     sources, targets = scores.argmax(0), scores.argmax(1)
-    return [
-        ends[source] if targets[source] == index and not (spaced and _is_short(unit)) else None
-        for index, (unit, source) in enumerate(zip(units, sources, strict=True))
-    ]
+    said: list[float | None] = [None] * count
+    for index, (unit, source) in enumerate(zip(units, sources, strict=True)):
+        if targets[source] == index and not (spaced and _is_short(unit)):
+            while source + 1 < words and targets[source + 1] == index:  # as for a compound
+                source += 1
+            said[index] = ends[source]
+    return said
 
 
 def _is_short(unit: str) -> bool:

@@ -19,7 +19,7 @@ _ANY = (0,)  # The score of a token depends on what comes before it alone.
 class Check(NamedTuple):
     path: Prompt | None  # for the wait policy; without one, attention judges
     least: float  # the lowest score at which a token is written
-    droppable: bool = False  # If nobody has spoken, the block may be forgotten.
+    droppable: bool = False  # If nobody has spoken, the history may be forgotten.
 
 
 class Judged(NamedTuple):

@@ -13,7 +13,14 @@ from earvox.decoding.hypothesis import Hypothesis
 from earvox.decoding.judging import Check
 from earvox.engine import Choice, ProposalRequest
 from earvox.languages import UNSPACED
-from earvox.policies import CHARACTERS_PER_SECOND, WORDS_PER_SECOND, Learned, Progress, make_policy
+from earvox.policies import (
+    CHARACTERS_PER_SECOND,
+    SURE_WAIT,
+    WORDS_PER_SECOND,
+    Learned,
+    Progress,
+    make_policy,
+)
 from earvox.prompts import Pair, Prompt, Prompter, Turn, path_prompt, prompt_at, prompt_length
 from earvox.records import BASE, OperatingPoint, Step
 from earvox.text import token_limit
@@ -101,26 +108,27 @@ class Session:
         """What a judge has to say of the draft that `request` asks for, if anything."""
         turns, learned = self._turns, isinstance(self._policy, Learned)
         least = self._policy.lowest_score(self._progress())
-        if self._final:  # The last draft is written whole, unless nobody has spoken at all.
-            least = -math.inf if learned and not self._units else None
+        if self._final:  # The last draft is written whole, unless there may be nothing to say.
+            doubt = -math.inf if self.pending[0].final else SURE_WAIT
+            least = doubt if learned and not self._units else None
         if least is None:
             return None
         path = path_prompt(self.setup.pair.target, turns, self.pending[0].block, final=False)
-        return Check(path if learned else None, least, droppable=self._final or not turns)
+        return Check(path if learned else None, least, droppable=not self._units)
 
     def commit(self, choices: Sequence[Choice] | None) -> Step:
         """Commit: decide the boundary that `request` was for, given its proposal.
 
-        None says that nobody has spoken yet, which keeps the block out of the history.
+        None says that nobody has spoken yet, so the history is forgotten.
         """
         boundary = self.pending.popleft()
         tokens, units = self._choose(choices) if choices else ((), [])
         text = self._spell(tokens, units)
         speech = boundary.speech and (boundary.speech[0] / RATE, boundary.speech[1] / RATE)
         step = Step(boundary.end_samples / RATE, text, speech, self._final)
-        if self._final:
+        if self._final or choices is None:
             self._forget()
-        elif choices is not None:
+        else:
             self._turns.append(Turn(boundary.block, tokens))
             self._units += len(units)
             for draft in self._drafts:

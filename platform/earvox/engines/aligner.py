@@ -64,7 +64,7 @@ class Aligner:
         return (source @ self._embedded(units).T).cpu().numpy()
 
     def _embedded(self, parts: Sequence[str]) -> Tensor:
-        """The mean of the states of each part's tokens."""
+        """The mean of the states of each part's tokens, by their lengths."""
         encoded = self._tokenizer(
             "".join(parts),
             return_offsets_mapping=True,
@@ -76,5 +76,6 @@ class Aligner:
             raise BadRecord(f"the text is over {self._tokenizer.model_max_length} tokens long")
         cuts = torch.tensor([0, *map(len, parts)], device=self._device).cumsum(0)[:, None]
         own = (starts < cuts[1:]) & (ends > cuts[:-1])
-        states = own.float() @ self._encoder(**encoded).last_hidden_state[0].float()
+        weights = own * (ends - starts).float()
+        states = weights @ self._encoder(**encoded).last_hidden_state[0].float()
         return torch.nn.functional.normalize(states, dim=-1)

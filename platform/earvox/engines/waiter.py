@@ -14,7 +14,7 @@ from earvox.models.wait_policy import WEIGHTS, WaitPolicy
 from earvox.prompts import Path
 
 ROWS = 128
-SILENT_LOG_ODDS = 3.0  # Speech that is taken for silence is lost, so that has to be 95% sure.
+SILENT_LOG_ODDS = 1.5  # Speech that is taken for silence is lost, so that has to be over 80% sure.
 
 
 class LocalWaiter:
