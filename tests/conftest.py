@@ -1,8 +1,11 @@
 import os
+import shutil
+import uuid
 from pathlib import Path
 
 import pytest
 
+from s3_server import seaweed, settings
 from support import require, speeches, translator_on, true_chain
 
 # Nothing leaves the machine, and no test joins a developer's cluster.
@@ -96,3 +99,38 @@ def wait_policy(tmp_path_factory):
 @pytest.fixture(scope="session")
 def waiting(transformers_engine, wait_policy):
     return translator_on(transformers_engine, wait_policy=wait_policy)
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS")
+    with seaweed(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def aws(monkeypatch):
+    """Sets the AWS variables of this process and its children."""
+    from earvox import s3
+
+    def forget():
+        s3.client.cache_clear()
+        s3.file_system.cache_clear()
+
+    def use(variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        forget()
+
+    for name in [name for name in os.environ if name.startswith(("AWS_ENDPOINT", "AWS_PROFILE"))]:
+        monkeypatch.delenv(name)
+    yield use
+    forget()
+
+
+@pytest.fixture
+def bucket(s3_server, aws):
+    """An empty folder on a real S3 server."""
+    aws(settings(s3_server[0]))
+    return f"s3://test/{uuid.uuid4().hex}"

@@ -171,7 +171,7 @@ def test_a_storage_failure_is_not_the_recordings_fault(saved, monkeypatch, share
 def test_loads_from_an_object_store(saved, tmp_path, monkeypatch):
     saved(encode([sweep(5)]))
     store = fs.SubTreeFileSystem(str(tmp_path.parent), fs.LocalFileSystem())
-    monkeypatch.setattr(storage, "_bucket", lambda bucket: store)
+    monkeypatch.setattr("earvox.s3.file_system", lambda bucket: store)
     segment = load(AudioSource(f"s3://{tmp_path.name}/clip.wav", 4))
     np.testing.assert_array_equal(segment, sweep(5)[4 * RATE :])
 

@@ -1,17 +1,13 @@
 import os
 
 import pytest
-from pyarrow import fs
 
 from earvox import storage
 
 
 @pytest.fixture(params=["local", "s3"])
-def root(request, tmp_path, monkeypatch):
-    store = fs.SubTreeFileSystem(str(tmp_path.parent), fs.LocalFileSystem())
-    monkeypatch.setattr(storage, "_bucket", lambda bucket: store)
-    (tmp_path / "sub").mkdir()
-    return str(tmp_path) if request.param == "local" else f"s3://{tmp_path.name}"
+def root(request, tmp_path):
+    return str(tmp_path) if request.param == "local" else request.getfixturevalue("bucket")
 
 
 def test_write_list_read_delete(root):

@@ -5,5 +5,10 @@ class UserError(Exception):
     """A mistake that stops a command. The message is one line: the cause, then the fix."""
 
 
+def stopped_by(error: OSError) -> UserError:
+    """For a full disk, or a store that refuses or has gone."""
+    return UserError(f"{error}; when that is put right, the same command resumes")
+
+
 class BadRecord(Exception):
     """One input that cannot be used. The message is its reason; the job goes on without it."""

@@ -5,12 +5,13 @@ import os
 import posixpath
 import uuid
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
+
+from earvox import lease, s3
 
 S3 = "s3://"
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"})
@@ -45,16 +46,11 @@ def name(uri: str) -> str:
     return posixpath.basename(uri)
 
 
-@cache
-def _bucket(bucket: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(S3 + bucket)[0]
-
-
 def locate(uri: str) -> tuple[fs.FileSystem, str]:
     """The file system of `uri` and the path within it. Keys are taken literally, not as URLs."""
     if uri.startswith(S3):
         path = uri.removeprefix(S3)
-        return _bucket(path.partition("/")[0]), path
+        return s3.file_system(path.partition("/")[0]), path
     return fs.LocalFileSystem(), uri
 
 
@@ -77,6 +73,11 @@ def _listing(folder: str, recursive: bool) -> list[fs.FileInfo]:
     system, path = locate(folder)
     selector = fs.FileSelector(path, allow_not_found=True, recursive=recursive)
     return list(system.get_file_info(selector))
+
+
+def infos(folder: str) -> dict[str, fs.FileInfo]:
+    """Of the objects directly in a folder on S3, by URI, at a request for each thousand."""
+    return {S3 + entry.path: entry for entry in _listing(folder, recursive=False)}
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
@@ -162,6 +163,7 @@ def read(uri: str) -> bytes:
 def write(uri: str, data: bytes) -> None:
     """Replace a file whole or not at all, whenever the process is stopped."""
     if uri.startswith(S3):  # An object appears only once its upload is complete.
+        lease.check(uri)
         system, path = locate(uri)
         with system.open_output_stream(path, compression=None) as stream:
             stream.write(data)
@@ -182,10 +184,12 @@ def write(uri: str, data: bytes) -> None:
 
 def delete_folder(uri: str) -> None:
     if is_folder(uri):
+        lease.check(uri)
         system, path = locate(uri)
         system.delete_dir(path)
 
 
 def delete(uri: str) -> None:
+    lease.check(uri)
     system, path = locate(uri)
     system.delete_file(path)

@@ -3,7 +3,6 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
-from earvox import storage
 from earvox.errors import UserError
 from earvox.records import AudioSource, Rejection, Utterance
 
@@ -100,7 +99,7 @@ def test_subfolders_serve_as_splits(write, ids, caplog):
 
 def test_an_object_store(write, read, tmp_path, monkeypatch):
     store = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
-    monkeypatch.setattr(storage, "_bucket", lambda bucket: store)
+    monkeypatch.setattr("earvox.s3.file_system", lambda bucket: store)
     write("bucket/c/a.wav"), write("bucket/lists/m.csv", "audio\n../c/a.wav\n../b.wav\n")
     first, repeat, other = read("s3://bucket/c/", "s3://bucket/lists/m.csv")
     assert first == Utterance("c/a.wav", AudioSource("s3://bucket/c/a.wav"))

@@ -34,6 +34,8 @@ def study(tmp_path_factory):
         "other": {"transcript": "Quite unrelated words were jotted down."},
         "wordy": {"transcript": "many words " * 200},
     }
+    for name, own in odd.items():
+        own["audio"] = str(shutil.copy(root / "audio" / short["audio"], root / f"{name}.wav"))
     added = (json.dumps(short | {"id": name} | own) + "\n" for name, own in odd.items())
     manifest.write_text(manifest.read_text() + "".join(added))
     (root / "recipe.yaml").write_text(RECIPE)

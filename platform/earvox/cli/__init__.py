@@ -21,7 +21,7 @@ from earvox.cli.synthesize import synthesize
 from earvox.cli.train import train
 from earvox.cli.train_policy import train_policy
 from earvox.cli.translate import translate
-from earvox.errors import UserError
+from earvox.errors import UserError, stopped_by
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -61,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(f"{error.format_message()} See --help.", 2)
     except UserError as error:
         _fail(str(error), 2)
+    except OSError as error:
+        _fail(str(stopped_by(error)), 1)
     except click.Abort:
         _fail("interrupted; a job resumes when you run the same command again", 130)
 

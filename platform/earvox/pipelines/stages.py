@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from earvox import audio
 from earvox.engine import Work
-from earvox.errors import BadRecord, UserError
+from earvox.errors import BadRecord, UserError, stopped_by
 from earvox.pipelines.cluster import DECODER_CPUS, WORKER_ENVIRONMENT, Cluster, Placement
 from earvox.records import AudioSource, Rejection, Utterance
 from earvox.runs.inventory import Inventory
@@ -78,7 +78,13 @@ def read_batch(
 
 
 def _decode(row: Row, *how: Any) -> Row:
-    return {"batch": pickle.dumps(read_batch(pickle.loads(row["batch"]), *how), protocol=5)}
+    try:
+        batch: object = read_batch(pickle.loads(row["batch"]), *how)
+    except OSError as error:  # Raised, it would reach the user as Ray's traceback.
+        batch = stopped_by(error)
+    except UserError as error:
+        batch = error
+    return {"batch": pickle.dumps(batch, protocol=5)}
 
 
 class _Replica:
@@ -98,7 +104,9 @@ class _Replica:
     def __call__(self, row: Row) -> Row:
         if isinstance(self._engine, UserError):
             return {"batch": pickle.dumps(self._engine)}
-        recordings, rejections = pickle.loads(row["batch"])
+        if isinstance(batch := pickle.loads(row["batch"]), UserError):
+            return row
+        recordings, rejections = batch
         started, before = time.perf_counter(), self._engine.work()
         shard = self._process(self._engine, recordings)
         shard.ledger.notes.setdefault("rejected", []).extend(map(asdict, rejections))

@@ -3,14 +3,14 @@
 import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
 import pyarrow as pa
 
-from earvox import storage
+from earvox import lease, storage
 from earvox.errors import UserError
 from earvox.runs.shard import Ledger, Shard, read_ledger, read_rows
 
@@ -29,21 +29,23 @@ class RunFolder:
 
     @contextmanager
     def locked(self, option: str = "--out") -> Iterator[None]:
-        """Keep a second run out. The system frees the lock however this process ends."""
+        """Keep a second run out. The lock ends with this process, however that ends."""
         with ExitStack() as stack:
-            if not self.uri.startswith(storage.S3):
-                try:
-                    Path(self.uri).mkdir(parents=True, exist_ok=True)
-                    stack.enter_context(filelock.FileLock(self.path(".lock"), timeout=0))
-                except filelock.Timeout as error:
-                    message = (
-                        f"another run is writing to {self.uri}; wait for it or change {option}"
-                    )
-                    raise UserError(message) from error
-                except OSError as error:
-                    message = f"cannot write to {self.uri} ({error.strerror}); change {option}"
-                    raise UserError(message) from error
+            try:
+                stack.enter_context(self._lock())
+            except (filelock.Timeout, lease.Taken) as error:
+                message = f"another run is writing to {self.uri}; wait for it or change {option}"
+                raise UserError(message) from error
+            except OSError as error:
+                cause = error.strerror or error
+                raise UserError(f"cannot write to {self.uri} ({cause}); check {option}") from error
             yield
+
+    def _lock(self) -> AbstractContextManager[object]:
+        if self.uri.startswith(storage.S3):
+            return lease.held(self.uri)
+        Path(self.uri).mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self.path(".lock"), timeout=0)
 
     def record(self) -> dict[str, Any] | None:
         """run.json, if a run has started here."""

@@ -3,13 +3,18 @@
 import hashlib
 import os
 import pickle
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
+
+from pyarrow import fs
 
 from earvox import storage
 from earvox.records import Rejection, Utterance
+
+SINGLE_REQUESTS = 16
 
 
 @dataclass
@@ -40,7 +45,7 @@ class Inventory:
 
 
 def take_inventory(records: Iterable[Utterance | Rejection], default_language: str) -> Inventory:
-    inventory, version = Inventory(), lru_cache(maxsize=64)(_version)
+    inventory, version = Inventory(), lru_cache(maxsize=64)(partial(_version, _Objects()))
     for record in records:
         if isinstance(record, Rejection):
             inventory.rejections.append(record)
@@ -56,11 +61,24 @@ def take_inventory(records: Iterable[Utterance | Rejection], default_language: s
     return inventory
 
 
-def _version(uri: str) -> tuple[int, int, bool] | None:
+class _Objects:
+    """Asks S3 about single objects, until so many lie in one folder that listing it is cheaper."""
+
+    def __init__(self) -> None:
+        self._asked = Counter[str]()
+        self._listed = lru_cache(maxsize=8)(storage.infos)
+
+    def info(self, uri: str) -> fs.FileInfo:
+        self._asked[folder := storage.parent(uri)] += 1
+        listed = self._listed(folder) if self._asked[folder] > SINGLE_REQUESTS else {}
+        return listed.get(uri) or storage.info(uri)
+
+
+def _version(objects: _Objects, uri: str) -> tuple[int, int, bool] | None:
     """What changes when a file is replaced or made readable; None if there is no such file."""
     if uri.startswith(storage.S3):
-        info = storage.info(uri)
-        return (info.size, info.mtime_ns, True) if info.is_file else None
+        info = objects.info(uri)  # Only a listing's times may have parts of a second.
+        return (info.size, info.mtime_ns // 10**9 * 10**9, True) if info.is_file else None
     try:
         status = os.stat(uri)  # noqa: PTH116
     except PermissionError:
