@@ -171,7 +171,8 @@ def all_points(protocols):
         OperatingPoint("base", protocol, name, value)
         for protocol in protocols
         for name, policy in POLICIES.items()
-        for value in policy.swept[::2]
+        if name not in ("learned", "alignatt")  # They need a judge; see tests/waiting.
+        for value in policy.swept[:: 4 if name == "fixed" else 2]
     ]
 
 

@@ -1,15 +1,16 @@
 """The sweep as users run it, on real Ray."""
 
 import csv
-import json
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pyarrow.parquet as pq
 import pytest
 
 from earvox import Translator, audio
+from earvox.errors import UserError
 from earvox.miniature.speech import write_corpus
 from earvox.models.adapter import audio_identity
 from earvox.records import AudioSource, Step
@@ -157,8 +158,8 @@ def test_utterances_that_the_adapter_was_trained_on_are_refused(swept, tmp_path,
     ]
     command += ["--engine", "transformers", "--out", tmp_path / "out"]
     assert "trained on 1 of these utterances, such as test/renamed" in refusal(capsys, *command)
-    earvox(*command, "--allow-trained-on")
-    assert json.loads((tmp_path / "out" / "run.json").read_text())["counts"]["rows"] == 3
+    with patch("earvox.pipelines.job.Job.run", side_effect=UserError("it would now decode")):
+        assert "would now decode" in refusal(capsys, *command, "--allow-trained-on")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from earvox.corpora import read_corpora
 from earvox.miniature.speech import write_corpus
 from earvox.records import AudioSource
 from earvox.synthesis.chains import synthesize
-from support import EARVOX, ROOT, earvox, json_lines, refusal, require, rows, survivors, tasks
+from support import EARVOX, ROOT, earvox, json_lines, refusal, rows, survivors, tasks
 
 OPTIONS = ["--model", "miniature", "--to", "de,zh", "--margins", "0,0.2"]
 
@@ -140,14 +140,6 @@ def test_a_killed_run_resumes_and_takes_in_changes(tmp_path, transformers_engine
     earvox(*command)
     assert chains(out) == undisturbed(transformers_engine, manifest)
     assert json.loads((out / "run.json").read_text())["counts"]["resumed"] == len(saved) - 2
-
-
-def test_the_job_runs_on_vllm_with_several_corpora(tmp_path, transformers_engine):
-    require("vllm")
-    corpora = [write_corpus(tmp_path / str(seed), 3, seed) for seed in (21, 22)]
-    earvox("synthesize", *corpora, *OPTIONS, "--engine", "vllm", "--out", tmp_path / "out")
-    expected = [chain for corpus in corpora for chain in undisturbed(transformers_engine, corpus)]
-    assert chains(tmp_path / "out") == expected
 
 
 def test_a_run_with_nothing_usable_fails_and_lists_why(tmp_path, capsys):

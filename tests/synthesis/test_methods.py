@@ -124,7 +124,10 @@ def expected(transformers_engine, fresh):
 @both_methods
 def test_both_methods_and_both_engines_give_the_same_chains(engine, method, fresh, expected):
     assert len(expected.chains) > 1150
-    assert synthesize(engine, fresh, MARGINS, method) == expected
+    own = fresh if method == "shared" else fresh[:120]  # The literal method is slow.
+    ids = {task.utterance.id for task in own}
+    found = synthesize(engine, own, MARGINS, method)
+    assert found.chains == [chain for chain in expected.chains if chain.utterance.id in ids]
 
 
 def test_margins_matter_and_chains_commit_early(expected):

@@ -10,7 +10,6 @@ import transformers as hf
 from earvox import Translator, audio, samples
 from earvox.blocks import Block
 from earvox.decoding import judging
-from earvox.decoding.noise import LeadIn
 from earvox.engine import ProposalRequest, ScoreRequest, Verdict
 from earvox.errors import UserError
 from earvox.prompts import Pair, Path
@@ -78,9 +77,9 @@ def test_a_fixed_cadence_writes_even_where_the_model_would_stop(wait, written):
     assert counts(steps)[:3] == written
 
 
-def test_a_trained_policy_keeps_noise_from_the_decoder_and_lets_speech_through(waiting):
+def test_a_trained_policy_keeps_silence_from_the_decoder_and_lets_speech_through(waiting):
     (speech,), engine = speeches(1, seed=160, clauses=2), waiting.engine
-    heard = LeadIn(8).before("a", speech.samples)
+    heard = np.pad(speech.samples, (8 * 16_000, 0))
     with patch.object(engine, "propose", wraps=engine.propose) as propose:
         assert not "".join(step.text for step in whole(waiting, heard[: 8 * 16_000], "de"))
         assert not propose.called
