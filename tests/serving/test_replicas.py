@@ -63,9 +63,9 @@ def test_a_replica_killed_under_32_streams_changes_no_text(server, local):
     with ThreadPoolExecutor(32) as pool:
         results = pool.map(stream, range(32))
         halfway.wait()
-        # One that is still starting holds no stream.
-        oldest = max(server.replicas(), key=lambda replica: replica.cpu_times().user)
         until(lambda: server.metric("replicas") == 2)
+        # One that has only just started holds no stream.
+        oldest = max(server.replicas(), key=lambda replica: replica.cpu_times().user)
         moves = server.metric("moves_total")
         killed.set()
         oldest.kill()
