@@ -128,6 +128,7 @@ def test_both_methods_and_both_engines_give_the_same_chains(engine, method, fres
     ids = {task.utterance.id for task in own}
     found = synthesize(engine, own, MARGINS, method)
     assert found.chains == [chain for chain in expected.chains if chain.utterance.id in ids]
+    assert found == (expected if own is fresh else synthesize(engine, own, MARGINS, "shared"))
 
 
 def test_margins_matter_and_chains_commit_early(expected):
