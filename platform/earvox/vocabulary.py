@@ -16,11 +16,15 @@ def _byte_values() -> dict[int, int]:
     return dict(enumerate(sorted(set(range(256)) - printable), start=0x100))
 
 
-def _byte_level(spelling: str) -> bytes:
-    return spelling.translate(_byte_values()).encode("latin-1")
+def _byte_level(spellings: list[str]) -> bytes:
+    return "".join(spellings).translate(_byte_values()).encode("latin-1")
 
 
-def _sentence_piece(spelling: str) -> bytes:
+def _sentence_piece(spellings: list[str]) -> bytes:
+    return b"".join(map(_piece, spellings))
+
+
+def _piece(spelling: str) -> bytes:
     byte = re.fullmatch(r"<0x([0-9A-F]{2})>", spelling)
     return bytes.fromhex(byte[1]) if byte else spelling.replace("▁", " ").encode()
 
@@ -56,7 +60,7 @@ class Vocabulary:
         )
 
     def spell(self, tokens: Sequence[int]) -> bytes:
-        return b"".join([self._bytes(self._spellings[token]) for token in tokens])
+        return self._bytes([self._spellings[token] for token in tokens])
 
     def text(self, tokens: Sequence[int], *, final: bool = True) -> str:
         """Unless `final`, a character whose last bytes are still to come is left out."""

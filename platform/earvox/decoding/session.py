@@ -106,15 +106,16 @@ class Session:
 
     def check(self) -> Check | None:
         """What a judge has to say of the draft that `request` asks for, if anything."""
-        turns, learned = self._turns, isinstance(self._policy, Learned)
+        learned = isinstance(self._policy, Learned)
         least = self._policy.lowest_score(self._progress())
         if self._final:  # The last draft is written whole, unless there may be nothing to say.
             doubt = -math.inf if self.pending[0].final else SURE_WAIT
             least = doubt if learned and not self._units else None
         if least is None:
             return None
-        path = path_prompt(self.setup.pair.target, turns, self.pending[0].block, final=False)
-        return Check(path if learned else None, least, droppable=not self._units)
+        target, block = self.setup.pair.target, self.pending[0].block
+        path = path_prompt(target, self._turns, block, final=False) if learned else None
+        return Check(path, least, droppable=not self._units)
 
     def commit(self, choices: Sequence[Choice] | None) -> Step:
         """Commit: decide the boundary that `request` was for, given its proposal.

@@ -56,11 +56,9 @@ class BestowEngine:
     ) -> list[list[float]]:
         return in_batches(self._attention_lags, requests, self._rows)
 
-    def _batch(self, own: Sequence[Path]) -> paths.Batch:
-        return paths.batch(own, self._languages, self.ears.frames, self._device)
-
     def _listen(self, own: Sequence[Path]) -> tuple[paths.Batch, Speech]:
-        batch, states = self._batch(own), self.ears([path.blocks for path in own])
+        batch = paths.batch(own, self._languages, self.ears.frames, self._device)
+        states = self.ears([path.blocks for path in own])
         return batch, self._network.reader.listen(states, batch.languages)
 
     def _allowed(self, logits: Tensor) -> Tensor:
@@ -68,24 +66,21 @@ class BestowEngine:
 
     @torch.inference_mode()
     def _score(self, requests: Sequence[ScoreRequest]) -> list[list[Score]]:
-        own = [Path.of(prompt + tokens[:-1]) for prompt, tokens in requests]
+        own, wanted = paths.forced(requests)
         logits, _ = self._network.logits(*self._listen(own))
         self._tokens += sum(len(path.heard) for path in own)
         return [
-            scores(self._allowed(row[len(path.heard) - len(tokens) : len(path.heard)]), tokens)
-            for row, path, (_, tokens) in zip(logits, own, requests, strict=True)
+            scores(self._allowed(row[steps]), request.tokens)
+            for row, steps, request in zip(logits, wanted, requests, strict=True)
         ]
 
     @torch.inference_mode()
     def _attention_lags(self, requests: Sequence[ScoreRequest]) -> list[list[float]]:
-        own = [Path.of(prompt + tokens[:-1]) for prompt, tokens in requests]
+        own, wanted = paths.forced(requests)
         batch, speech = self._listen(own)
         peaks = self._network.conditioned(batch, speech)[1].mean(1).argmax(-1)
         lags = (batch.steps.frames - 1 - peaks) * round(FRAME / RATE / ATTENTION_FRAME_SECONDS)
-        return [
-            row[len(path.heard) - len(tokens) : len(path.heard)]
-            for row, path, (_, tokens) in zip(lags.tolist(), own, requests, strict=True)
-        ]
+        return [row[steps] for row, steps in zip(lags.tolist(), wanted, strict=True)]
 
     def _propose(self, requests: Sequence[ProposalRequest]) -> list[list[Choice]]:
         """Not every model's cache can drop rows, so when most have ended the rest start afresh."""

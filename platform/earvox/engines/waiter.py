@@ -11,7 +11,6 @@ from earvox.engines.ears import Ears
 from earvox.models import paths
 from earvox.models.wait_network import WaitNetwork
 from earvox.models.wait_policy import WEIGHTS, WaitPolicy
-from earvox.prompts import Path
 
 ROWS = 128
 SILENT_LOG_ODDS = 1.5  # Speech that is taken for silence is lost, so that has to be over 80% sure.
@@ -30,11 +29,8 @@ class LocalWaiter:
 
     @torch.inference_mode()
     def _judge(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
-        own = [Path.of(prompt + tokens[:-1]) for prompt, tokens in requests]
+        own, wanted = paths.forced(requests)
         batch = paths.batch(own, self._languages, self._ears.frames, self._device)
         emit, silent, _ = self._network(self._ears([path.blocks for path in own]), batch)
-        rows = zip(emit.tolist(), silent[:, 0].tolist(), own, requests, strict=True)
-        return [
-            Verdict(odds[len(path.heard) - len(tokens) : len(path.heard)], quiet > SILENT_LOG_ODDS)
-            for odds, quiet, path, (_, tokens) in rows
-        ]
+        rows = zip(emit.tolist(), silent[:, 0].tolist(), wanted, strict=True)
+        return [Verdict(odds[steps], quiet > SILENT_LOG_ODDS) for odds, quiet, steps in rows]

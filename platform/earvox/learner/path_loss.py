@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from earvox.audio import RATE
 from earvox.blocks import Block
+from earvox.engines.transformers_engine import dtype_for
 from earvox.models import paths
 from earvox.models.bestow import conformer
 from earvox.models.bestow.network import BestowNetwork
@@ -53,7 +54,8 @@ class PolicyLoss(nn.Module):
 
     def forward(self, walks: Sequence[Walk], device: torch.device) -> Tensor:
         """A sum for each of `terms`."""
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+        half = dtype_for(device.type, training=True) == torch.bfloat16
+        with torch.autocast(device.type, torch.bfloat16, enabled=half):
             found = self._terms(walks, device)
         return torch.stack([found[name] for name in self.terms])
 
@@ -70,10 +72,6 @@ class PolicyLoss(nn.Module):
             "silence": _binary(silent, _padded([w.silent for w in walks], UNKNOWN, device)),
             "clock": _clock_error(clock, walks, self._frames),
         }
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def _binary(logits: Tensor, labels: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from earvox.blocks import Block
+from earvox.engine import ScoreRequest
 from earvox.models.reader import Steps
 from earvox.prompts import Path
 
@@ -39,6 +40,13 @@ def batch(
     steps = Steps.of(rows, device)
     numbers = torch.tensor([languages.index(path.language) for path in paths], device=device)
     return Batch(numbers, torch.from_numpy(tokens).to(device).gather(1, steps.written), steps)
+
+
+def forced(requests: Sequence[ScoreRequest]) -> tuple[list[Path], list[slice]]:
+    """Each request's path, and those of its steps that predict the request's tokens."""
+    own = [Path.of(prompt + tokens[:-1]) for prompt, tokens in requests]
+    pairs = zip(own, requests, strict=True)
+    return own, [slice(len(p.heard) - len(r.tokens), len(p.heard)) for p, r in pairs]
 
 
 def following(old: Batch, tokens: Tensor) -> Batch:

@@ -18,10 +18,10 @@ from earvox.pipelines import stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
 from earvox.pipelines.settings import CorpusJob
+from earvox.pipelines.synthesize import lags
 from earvox.records import Rejection, Utterance
 from earvox.runs.folder import RunFolder
 from earvox.runs.shard import Ledger, Shard
-from earvox.synthesis.summary import summarize
 from earvox.text import normalize, units
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:
             size = settings.batch_size or BATCH_SIZE
             return stages.outcomes(cluster, plan, job.inventory, done, size)
 
-        return job.finish(outcomes, partial(_results, folder))
+        return job.finish(outcomes, partial(lags, folder))
 
 
 def _find(name: str, setting: str, earlier: dict[str, Any] | None) -> Pretrained:
@@ -110,8 +110,3 @@ def _timed(
     # A transcript in capitals, as LibriSpeech's are, would mean little to a cased model.
     spelled = [word.lower() for word in words] if "".join(words).isupper() else words
     return own, carrying.carried(aligner.similarity(spelled, own), ends, own, to not in UNSPACED)
-
-
-def _results(folder: RunFolder) -> dict[str, Any]:
-    chains = (chain for table in folder.tables() for chain in traces.chains(table))
-    return {"chains": [asdict(summary) for summary in summarize(chains)]}

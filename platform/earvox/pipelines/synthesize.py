@@ -66,8 +66,11 @@ def process(
 def _results(folder: RunFolder) -> dict[str, Any]:
     audit = folder.write_notes("audit")
     kinds = {"cleaned": "removed", "quarantined": "quarantine", "doubtful": "doubt"}
+    anchors = {name: sum(bool(e[key]) for e in audit) for name, key in kinds.items()}
+    return {"anchors": anchors} | lags(folder)
+
+
+def lags(folder: RunFolder) -> dict[str, Any]:
+    """What run.json says of any folder of chains."""
     chains = (chain for table in folder.tables() for chain in traces.chains(table))
-    return {
-        "anchors": {name: sum(bool(e[key]) for e in audit) for name, key in kinds.items()},
-        "chains": [asdict(summary) for summary in summarize(chains)],
-    }
+    return {"chains": [asdict(summary) for summary in summarize(chains)]}

@@ -1,11 +1,13 @@
 """Everything that decides an adapter's weights, apart from the model and the chains."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from earvox.prompts import ProtocolName
 
 WARMUP_SHARE = 0.03
+LEAST_UPDATES = 100
 
 
 class Habits(NamedTuple):
@@ -17,6 +19,10 @@ class Habits(NamedTuple):
     most_updates: int
     most_epochs: float
     micro_batch: int  # chains in one pass
+
+    def updates(self, chains: int, batch_size: int) -> int:
+        enough = max(LEAST_UPDATES, math.ceil(self.most_epochs * chains / batch_size))
+        return min(self.most_updates, enough)
 
 
 PAPER = Habits(5e-6, 64, 1, 6000, 3, 4)

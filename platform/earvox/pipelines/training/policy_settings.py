@@ -1,6 +1,5 @@
 """The settings of a wait policy's training."""
 
-import math
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -13,7 +12,7 @@ from earvox.models.bestow.config import BLOCK_SECONDS, FRAME_SECONDS, BestowConf
 from earvox.models.checkpoint import Checkpoint, Pretrained, find_pretrained
 from earvox.models.shapes import SIZES
 from earvox.pipelines.training.courses import BestowCourse, PolicyCourse
-from earvox.pipelines.training.settings import LEAST_UPDATES, Fitting, Folder
+from earvox.pipelines.training.settings import Fitting, Folder
 from earvox.pipelines.training.source import Source
 from earvox.policies import Learned
 from earvox.runs.folder import RunFolder
@@ -101,7 +100,7 @@ class PolicySettings(Fitting, frozen=True):
         size = self.size or ("small" if width < SMALL_WIDTH else "paper")
         habits = POLICY_HABITS[size, bool(self.llm)]
         batch = self.batch_size or habits.batch_rows
-        enough = max(LEAST_UPDATES, math.ceil(habits.most_epochs * source.count()[0] / batch))
-        updates = self.updates or min(habits.most_updates, enough)
+        usual = habits.updates(source.count()[0], batch)
+        updates = self.updates or usual
         rate = self.learning_rate or habits.learning_rate
         return PolicyPlan(size, block_seconds, updates, batch, rate, self.rank, self.seed)

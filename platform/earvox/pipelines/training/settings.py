@@ -1,6 +1,5 @@
 """The training job's settings."""
 
-import math
 from importlib.util import find_spec
 from typing import Annotated, ClassVar, Literal
 
@@ -17,7 +16,6 @@ from earvox.training.plan import Habits, Plan
 Folder = Annotated[str, Field(min_length=1), AfterValidator(storage.absolute)]
 Logger = Literal["tensorboard", "csv", "json", "mlflow", "wandb"]
 LOGGER_PACKAGES = {"mlflow", "wandb"}
-LEAST_UPDATES = 100
 
 
 class Fitting(Settings, frozen=True):
@@ -85,11 +83,10 @@ class TrainSettings(Fitting, frozen=True):
         habits, protocol = self.habits(model), self.protocol_for(model)
         rows = chains if protocol == MULTI_TURN else steps
         size = self.batch_size or max(habits.least_chains, round(habits.batch_rows * chains / rows))
-        enough = max(LEAST_UPDATES, math.ceil(habits.most_epochs * chains / size))
         return Plan(
             protocol,
             block_seconds,
-            self.updates or min(habits.most_updates, enough),
+            self.updates or habits.updates(chains, size),
             size,
             self.learning_rate or habits.learning_rate,
             self.rank,
