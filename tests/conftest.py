@@ -1,11 +1,12 @@
 import os
 import shutil
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from s3_server import seaweed, settings
+from s3_server import Seaweed, settings
 from support import require, speeches, translator_on, true_chain
 
 # Nothing leaves the machine, and no test joins a developer's cluster.
@@ -18,6 +19,10 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "GOMP_SPINCOUNT": "10000",
 }
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-failures", action="store_true", help="every failure on every job")
 
 
 @pytest.fixture(scope="session")
@@ -105,7 +110,8 @@ def waiting(transformers_engine, wait_policy):
 def s3_server(tmp_path_factory):
     if not shutil.which("weed"):
         pytest.skip("needs SeaweedFS")
-    with seaweed(tmp_path_factory.mktemp("s3")) as server:
+    with closing(Seaweed(tmp_path_factory.mktemp("s3"))) as server:
+        server.start()
         yield server
 
 
@@ -132,5 +138,5 @@ def aws(monkeypatch):
 @pytest.fixture
 def bucket(s3_server, aws):
     """An empty folder on a real S3 server."""
-    aws(settings(s3_server[0]))
+    aws(settings(s3_server.port))
     return f"s3://test/{uuid.uuid4().hex}"

@@ -4,7 +4,6 @@ import json
 import socket
 import subprocess
 import threading
-import time
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import boto3
 from botocore import config, exceptions
 
-from support import free_port
+from support import free_port, until
 
 KEY, SECRET = "EARVOXTESTKEY", "a-secret-that-no-file-may-hold"
 SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
@@ -27,40 +26,47 @@ def settings(port):
     }
 
 
-@contextmanager
-def seaweed(folder):
-    """Yields its port and a client."""
-    keys = [{"accessKey": KEY, "secretKey": SECRET}]
-    user = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
-    parts = ("master", "volume", "filer", "s3")
-    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
-    options = ports | {
-        **{"dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.ip.bind": "127.0.0.1"},
-        **{"master.telemetry": "false", "s3.port.iceberg": 0, "s3.config": folder / "s3.json"},
-        **{"volume.max": 1000, "master.volumeSizeLimitMB": 64, "volume.minFreeSpace": 0},
-        **{"master.raftHashicorp": "true", "master.electionTimeout": "1s"},
-    }
-    command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-    client = boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=settings(port := ports["s3.port"])["AWS_ENDPOINT_URL"],
-        aws_access_key_id=KEY,
-        aws_secret_access_key=SECRET,
-        config=config.Config(retries={"total_max_attempts": 3}),
-    )
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
-    try:
-        deadline = time.monotonic() + 90
-        while not _answers(client):
-            assert process.poll() is None and time.monotonic() < deadline, log.name
-            time.sleep(0.2)
-        yield port, client
-    finally:
-        process.kill()
-        process.wait()
+class Seaweed:
+    def __init__(self, folder):
+        keys = [{"accessKey": KEY, "secretKey": SECRET}]
+        user = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+        parts = ("master", "volume", "filer", "s3")
+        ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+        self._folder, self.port = folder, ports["s3.port"]
+        self._options = ports | {
+            **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1"),
+            **{"master.telemetry": "false", "s3.port.iceberg": 0, "s3.config": folder / "s3.json"},
+            **{"volume.max": 1000, "master.volumeSizeLimitMB": 64, "volume.minFreeSpace": 0},
+            **{"master.raftHashicorp": "true", "master.electionTimeout": "1s", "dir": folder},
+        }
+        self.client = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=settings(self.port)["AWS_ENDPOINT_URL"],
+            aws_access_key_id=KEY,
+            aws_secret_access_key=SECRET,
+            config=config.Config(retries={"total_max_attempts": 3}),
+        )
+
+    def start(self):
+        command = ["weed", "server", "-s3", *(f"-{k}={v}" for k, v in self._options.items())]
+        with (self._folder / "log").open("a") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._folder)
+        until(lambda: self._process.poll() is not None or _answers(self.client), 90)
+        assert self._process.poll() is None, log.name
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+    @contextmanager
+    def stopped(self):
+        self.close()
+        try:
+            yield
+        finally:
+            self.start()
 
 
 def _answers(client):

@@ -31,6 +31,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+
+
 def speeches(count, seed, clauses=None):
     from earvox.miniature.speech import speak
 

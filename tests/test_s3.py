@@ -18,7 +18,7 @@ from support import free_port, refusal
 
 @pytest.fixture
 def between(s3_server, bucket, aws):
-    with relay(s3_server[0]) as server:
+    with relay(s3_server.port) as server:
         aws(settings(server.server_port))
         yield server
 
@@ -32,7 +32,7 @@ def test_a_long_listing_with_any_names_takes_few_requests(s3_server, bucket, bet
     names = [f"a talk+%20#{n}? 日本語 é.wav" for n in range(1100)]
     prefix = bucket.removeprefix("s3://test/")
     with ThreadPoolExecutor(4) as pool:
-        put = s3_server[1].put_object
+        put = s3_server.client.put_object
         list(pool.map(lambda n: put(Bucket="test", Key=f"{prefix}/{n}", Body=b"x"), names))
     utterances = list(read_corpora([bucket]))
     inventory = take_inventory(utterances, "en")

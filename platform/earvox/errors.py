@@ -1,4 +1,4 @@
-"""The two ways in which input can be wrong."""
+"""The ways in which input can be wrong."""
 
 
 class UserError(Exception):
@@ -12,3 +12,11 @@ def stopped_by(error: OSError) -> UserError:
 
 class BadRecord(Exception):
     """One input that cannot be used. The message is its reason; the job goes on without it."""
+
+
+class Unreachable(BadRecord):
+    """A file that is missing or may not be read. Another machine or a later run may do better."""
+
+    def __init__(self, reason: str, uri: str = "") -> None:
+        super().__init__(reason)
+        self.uri = uri

@@ -4,23 +4,32 @@ import io
 import os
 import posixpath
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from earvox import lease, s3
+from earvox.records import AudioSource
 
 S3 = "s3://"
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"})
+REQUESTS_AT_ONCE = 16
+Result = TypeVar("Result")
 
 
 def absolute(uri: str | os.PathLike[str]) -> str:
     """The form of `uri` that means the same in every working directory."""
     uri = os.fspath(uri)
     return uri.rstrip("/") if uri.startswith(S3) else os.path.abspath(Path(uri).expanduser())  # noqa: PTH100
+
+
+def is_local(uri: str) -> bool:
+    """Whether it is an absolute path, and so neither on S3 nor the name of a hub's model."""
+    return uri.startswith("/")
 
 
 def real(folder: str) -> str:
@@ -61,6 +70,10 @@ def info(uri: str) -> fs.FileInfo:
 
 def is_file(uri: str) -> bool:
     return bool(info(uri).is_file) if uri.startswith(S3) else os.path.isfile(uri)  # noqa: PTH113
+
+
+def is_readable(path: str) -> bool:
+    return os.access(path, os.R_OK)
 
 
 def is_folder(uri: str) -> bool:
@@ -158,6 +171,16 @@ def open_binary(uri: str) -> BinaryIO:
 def read(uri: str) -> bytes:
     with open_file(uri) as file:
         return bytes(file.read())
+
+
+def overlapped(
+    function: Callable[[AudioSource], Result], sources: Sequence[AudioSource]
+) -> list[Result]:
+    """Of each recording. Objects are asked for side by side, since S3 is slow to answer."""
+    if not any(source.uri.startswith(S3) and source.row is None for source in sources):
+        return list(map(function, sources))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, sources))
 
 
 def write(uri: str, data: bytes) -> None:

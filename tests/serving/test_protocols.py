@@ -19,8 +19,7 @@ from websockets.sync.client import connect
 from earvox import Translator
 from earvox.client import Client, ServiceError
 from earvox.output import write_steps
-from serving.servers import until
-from support import whole
+from support import until, whole
 
 
 def pcm(samples):

@@ -15,8 +15,7 @@ from earvox import audio, traces
 from earvox.client import Client, ServiceError
 from earvox.miniature.speech import write_corpus
 from earvox.runs.folder import RunFolder
-from serving.servers import until
-from support import EARVOX, refusal, speeches, survivors, whole
+from support import EARVOX, refusal, speeches, survivors, until, whole
 
 
 def sweep(server, corpus, out, *options):

@@ -15,6 +15,7 @@ from earvox.errors import BadRecord
 
 RATE = 16_000
 MIN_RATE, MAX_RATE = 1_000, 768_000
+FILE_CHUNK = 2**15  # samples. Each chunk costs Python calls, but a pipe's must not wait.
 MAX_SECONDS = 12 * 3600.0  # of a talk in a sweep or an upload
 
 # Timestamps count samples exactly in these; WebM's, for one, are rounded to milliseconds.
@@ -35,7 +36,7 @@ def decode(
     second = max(0, start // RATE - 1)
     try:
         with open_container(file) as container:
-            chunks = _from_second(container, second, channel)
+            chunks = _from_second(container, second, channel, FILE_CHUNK * file.seekable())
             for chunk in drop(_resample(chunks), start - second * RATE):
                 if not np.isfinite(chunk).all():
                     raise BadRecord("the audio holds samples that are not finite numbers")
@@ -84,14 +85,14 @@ def _seek(container: InputContainer, second: int) -> tuple[Iterator[av.AudioFram
 
 
 def _from_second(
-    container: InputContainer, second: int, channel: int | None
+    container: InputContainer, second: int, channel: int | None, size: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Mono chunks with their rate, which may change along a file, as may its channels."""
     frames, now = _seek(container, second)
     for (rate, *_), run in itertools.groupby(frames, _shape):
         if not MIN_RATE <= rate <= MAX_RATE:
             raise BadRecord(f"the sample rate, {rate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz")
-        for chunk in _mono(run, channel):
+        for chunk in _mono(run, channel, size):
             early = max(0, round((second - now) * rate))
             now += len(chunk) / rate
             if early < len(chunk):
@@ -102,17 +103,19 @@ def _shape(frame: av.AudioFrame) -> tuple[int, str, str]:
     return frame.sample_rate, frame.format.name, frame.layout.name
 
 
-def _convert(frames: Iterable[av.AudioFrame], rate: int | None = None) -> Iterator[np.ndarray]:
-    """Float arrays of shape (samples, channels)."""
-    resampler = av.AudioResampler("flt", rate=rate)
+def _convert(
+    frames: Iterable[av.AudioFrame], rate: int | None = None, size: int = 0
+) -> Iterator[np.ndarray]:
+    """Float arrays of shape (samples, channels), with `size` samples unless that is 0."""
+    resampler = av.AudioResampler("flt", rate=rate, frame_size=size)
     for frame in itertools.chain(frames, [None]):
         for converted in resampler.resample(frame):
             yield converted.to_ndarray().reshape(converted.samples, -1)
 
 
-def _mono(frames: Iterable[av.AudioFrame], channel: int | None) -> Iterator[np.ndarray]:
+def _mono(frames: Iterable[av.AudioFrame], channel: int | None, size: int) -> Iterator[np.ndarray]:
     # FFmpeg's own downmix to floats is a weighted sum, 3 dB louder than its stereo input.
-    for samples in _convert(frames):
+    for samples in _convert(frames, size=size):
         count = samples.shape[1]
         if channel is None and count > 1:
             yield reduce(np.add, samples.T) / count  # several times faster than `mean`

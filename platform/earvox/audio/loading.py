@@ -13,11 +13,11 @@ import numpy as np
 from earvox import storage
 from earvox.audio import embedded
 from earvox.audio.decoding import RATE, decode, drop
-from earvox.errors import BadRecord
+from earvox.errors import BadRecord, Unreachable
 from earvox.records import AudioSource
 
 # Any other failure may be the whole store's, and must not pass for a bad recording.
-ABOUT_ONE_FILE = frozenset({errno.ENOENT, errno.EACCES, errno.EPERM, errno.EINVAL})
+ABOUT_ONE_FILE = frozenset({errno.EACCES, errno.EPERM, errno.EINVAL})
 HELD_SECONDS = 45
 
 
@@ -64,10 +64,13 @@ def _chunks(source: AudioSource, max_seconds: float | None) -> Iterator[np.ndarr
                 yield kept
                 if count == wanted:
                     break
+    except FileNotFoundError as error:
+        raise _missing(source) from error
     except OSError as error:
         if error.errno not in ABOUT_ONE_FILE or source.uri.startswith(storage.S3):
             raise
-        raise BadRecord(f"unreadable file: {source.uri}: {os.strerror(error.errno)}") from error
+        reason = f"unreadable file: {source.uri}: {os.strerror(error.errno)}"
+        raise Unreachable(reason, source.uri) from error
     if not count and start and wanted != 0:
         raise BadRecord(f"the offset, {source.offset_seconds:g} s, is past the end of the audio")
     if not count:
@@ -75,14 +78,19 @@ def _chunks(source: AudioSource, max_seconds: float | None) -> Iterator[np.ndarr
 
 
 def _open(source: AudioSource) -> BinaryIO:
-    if not storage.is_file(source.uri):
-        raise BadRecord(f"missing file: {source.uri}")
+    # Opening an object asks for it anyway. Opening a named pipe would wait.
+    if (storage.is_local(source.uri) or source.row is not None) and not storage.is_file(source.uri):
+        raise _missing(source)
     if source.row is None:
         return storage.open_binary(source.uri)
     content = embedded.read(source.uri, source.row)
     if isinstance(content, bytes):
         return io.BytesIO(content)
     return _open(AudioSource(storage.join(storage.parent(source.uri), content)))
+
+
+def _missing(source: AudioSource) -> Unreachable:
+    return Unreachable(f"missing file: {source.uri}", source.uri)
 
 
 def _filled(file: BinaryIO) -> BinaryIO:

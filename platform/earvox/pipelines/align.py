@@ -14,7 +14,7 @@ from earvox.engines import load_aligner
 from earvox.errors import BadRecord, UserError
 from earvox.languages import UNSPACED
 from earvox.models.checkpoint import Pretrained, find_pretrained
-from earvox.pipelines import stages
+from earvox.pipelines import dataflow, stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
 from earvox.pipelines.settings import CorpusJob
@@ -53,12 +53,13 @@ def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:
 
         def outcomes(done: set[str]) -> Any:
             placement = cluster.place(cluster.device(settings.device), settings.replicas, 1)
+            cluster.check_shared([speech.name, words.name])
             log.info("Loading %s and %s (%s).", speech.name, words.name, placement.device)
             load = partial(load_aligner, speech, words, placement.device)
             process = partial(_process, settings)
             plan = stages.Plan(load, placement, settings.min_seconds, longest, process)
             size = settings.batch_size or BATCH_SIZE
-            return stages.outcomes(cluster, plan, job.inventory, done, size)
+            return dataflow.outcomes(cluster, plan, job.inventory, done, size)
 
         return job.finish(outcomes, partial(lags, folder))
 

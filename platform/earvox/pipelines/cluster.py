@@ -2,14 +2,17 @@
 
 import logging
 import os
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from earvox import storage
 from earvox.engines import Device, local_gpu_bytes
 from earvox.errors import UserError
 
+log = logging.getLogger(__name__)
 # Ray reads these as it is imported. It runs any code that reaches its ports, hence loopback.
 PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
 QUIET = {
@@ -42,10 +45,11 @@ class Placement:
 class Cluster(ExitStack):
     """The cluster that this process was submitted to, or a private one. Started on first use."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, joined: bool = False) -> None:
+        """`joined` says that this process is one of a cluster's own."""
         super().__init__()
         self._address = os.environ.get("RAY_ADDRESS") or "local"
-        self.is_private = self._address == "local"
+        self.is_private = self._address == "local" and not joined
 
     @cached_property
     def ray(self) -> Any:
@@ -77,15 +81,35 @@ class Cluster(ExitStack):
         return gpus * int(self.ray.get(self.ray.remote(num_gpus=1)(local_gpu_bytes).remote()))
 
     def place(self, device: Device, replicas: int | None, tensor_parallel: int) -> Placement:
-        if device == "cuda":
-            self.check_gpus(tensor_parallel)
-            room = max(1, sum(int(n.get("GPU", 0)) // tensor_parallel for n in self._nodes()))
-            return Placement(device, replicas or room, room, 1, tensor_parallel)
-        cores = [int(node.get("CPU", 0)) for node in self._nodes()]
-        share = sum(cores) // replicas if replicas else MAX_THREADS
-        threads = max(1, min(share, max(cores)))
-        room = max(1, sum(count // threads for count in cores))
-        return Placement(device, replicas or room, room, threads, 0)
+        gpus, threads = tensor_parallel * (device == "cuda"), 1
+        self.check_gpus(gpus)
+        counts = [int(node["Resources"].get("GPU" if gpus else "CPU", 0)) for node in self._nodes()]
+        if not gpus:
+            threads = max(1, min(sum(counts) // replicas if replicas else MAX_THREADS, max(counts)))
+        if not (room := sum(count // (gpus or threads) for count in counts)):
+            log.info("No node has %s; waiting for one.", f"{gpus} GPU(s)" if gpus else "a CPU")
+        return Placement(device, replicas or room or 1, room or 1, threads, gpus)
+
+    def has_other_nodes(self) -> bool:
+        return not self.is_private and len(self.ray.nodes()) > 1
+
+    def check_shared(self, names: Iterable[str]) -> None:
+        """Refuse any local path among these that a node with CPUs cannot see."""
+        paths = [name for name in names if storage.is_local(name) and storage.is_readable(name)]
+        if not (paths and self.has_other_nodes()):
+            return
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
+
+        look = self.ray.remote(num_cpus=0)(lambda: [p for p in paths if not os.access(p, os.R_OK)])
+        answers = [
+            look.options(scheduling_strategy=On(node["NodeID"], soft=False)).remote()
+            for node in self._nodes()
+            if node["Resources"].get("CPU")
+        ]
+        for answer in answers:
+            with suppress(self.ray.exceptions.RayError):  # The node has just gone.
+                if unseen := self.ray.get(answer):
+                    raise unshared(unseen[0])
 
     def check_gpus(self, wanted: int) -> None:
         if self.is_private and (found := self._total("GPU")) < wanted:
@@ -94,8 +118,21 @@ class Cluster(ExitStack):
                 " change --device or --tensor-parallel"
             )
 
-    def _nodes(self) -> list[dict[str, float]]:
-        return [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
+    def _nodes(self) -> list[dict[str, Any]]:
+        return [node for node in self.ray.nodes() if node["Alive"]]
 
     def _total(self, resource: str) -> int:
-        return int(sum(node.get(resource, 0) for node in self._nodes()))
+        return int(sum(node["Resources"].get(resource, 0) for node in self._nodes()))
+
+
+def require_shared(folder: str) -> None:
+    """On a worker, whose node may have joined after the driver's check, before it writes there."""
+    if storage.is_local(folder) and not storage.is_folder(folder):
+        raise unshared(folder)
+
+
+def unshared(path: str) -> UserError:
+    return UserError(
+        f"{path} is on this machine, but the cluster's workers cannot see it;"
+        " use S3, or a disk that every node has at that path"
+    )

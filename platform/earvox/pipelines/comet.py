@@ -3,12 +3,9 @@
 import json
 import logging
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-
-from tqdm import tqdm
 
 from earvox.comet import checkpoint
 from earvox.comet.scorer import Scorer
@@ -16,7 +13,7 @@ from earvox.errors import UserError
 from earvox.metrics import comet_scores, sweep
 from earvox.metrics.comet_scores import Triple
 from earvox.pipelines.cluster import Cluster, Placement
-from earvox.pipelines.stages import QUEUED_BYTES, ray_data
+from earvox.pipelines.dataflow import QUEUED_BYTES, progress, ray_data
 from earvox.runs.folder import RunFolder
 from earvox.text import normalize
 
@@ -85,8 +82,7 @@ def _score(
     missing = wanted - comet_scores.saved(folder, found.revision).keys()
     if missing:
         log.info("Scoring with %s. Its first use on a machine installs COMET.", found.name)
-        pause = 0.1 if sys.stderr.isatty() else 10
-        with tqdm(total=len(missing), unit=" translations", mininterval=pause) as bar:
+        with progress(len(missing), 0, "translations") as bar:
             # Texts of like length need little padding.
             ordered = sorted(missing, key=lambda texts: (sum(map(len, texts)), texts))
             for scores in _chunks(cluster, found, ordered):

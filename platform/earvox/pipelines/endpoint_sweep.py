@@ -18,7 +18,7 @@ from earvox.decoding.rollouts import Recording, chunks, with_offline
 from earvox.decoding.session import Setup
 from earvox.engine import Work
 from earvox.errors import UserError
-from earvox.pipelines import score, stages
+from earvox.pipelines import dataflow, score, stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
 from earvox.pipelines.sweep import lead_in_for, refuse_trained_on
@@ -74,7 +74,7 @@ def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], scor
         # By default that is more than all of its replicas are meant to hold, so they all start.
         count = settings.streams or min(MAX_STREAMS, max(1, listing["max_streams"] // 2))
         streams = _Streams(settings, client, points, count)
-        record = job.finish(partial(streams.outcomes, job.inventory), dict)
+        record = job.finish(partial(streams.outcomes, job.inventory), lambda _: {})
         return record, score.run(folder, cluster, settings.comet or None)
 
 
@@ -96,8 +96,8 @@ class _Streams:
         marks = inventory.fingerprints
         utterances = ThreadPoolExecutor(self._at_once)
         try:
-            with stages.progress(len(marks), len(done), "utterances") as bar:
-                for outcome in utterances.map(self._outcome, inventory.utterances(done)):
+            with dataflow.progress(len(marks), len(done), "utterances") as bar:
+                for outcome in utterances.map(self._outcome, inventory.without(done).utterances()):
                     yield outcome
                     bar.update()
         finally:
@@ -108,8 +108,9 @@ class _Streams:
     def _outcome(self, utterance: Utterance) -> stages.Outcome:
         settings, rollouts = self._settings, []
         limits = settings.min_seconds, self._longest
-        read, rejections = stages.read_batch([utterance], audio.load_or_stream, *limits)
-        for (_, samples), to in product(read, settings.to):
+        batch = stages.read_batch([utterance], audio.load_or_stream, *limits)
+        rejections = batch.rejections
+        for (_, samples), to in product(batch.recordings, settings.to):
             pair = Pair(str(utterance.language), to)
             # The service knows how long a segment may be.
             longest = audio.MAX_SECONDS if settings.uses_vad(utterance, samples) else None
@@ -123,7 +124,7 @@ class _Streams:
                 rejections.append(Rejection(utterance.id, str(error), to))
         notes = {"rejected": [asdict(rejection) for rejection in rejections]}
         shard = Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
-        return stages.Outcome([utterance.id], shard, Work(), 0.0)
+        return stages.Outcome([utterance.id], shard, Work(), 0.0, batch.unsettled)
 
     def _decode(self, recordings: Sequence[Recording], lead_in: LeadIn) -> list[Rollout]:
         retrying = tenacity.Retrying(

@@ -1,7 +1,7 @@
 """A resumable job that passes every utterance of some corpora through an engine."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,9 @@ from earvox.engines import Device, EngineName, load_engine, load_waiter
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.wait_policy import WaitPolicy
-from earvox.pipelines import choices, stages
+from earvox.pipelines import choices, dataflow, stages
 from earvox.pipelines.cluster import Cluster
-from earvox.pipelines.resumable import Resumable
+from earvox.pipelines.resumable import Record, Resumable, Summarize
 from earvox.pipelines.settings import CorpusJob
 from earvox.runs.folder import RunFolder
 
@@ -60,6 +60,8 @@ class Job(Resumable):
         choices.check_languages(model, self.inventory.languages or {settings.source}, settings.to)
         self._longest = settings.longest_seconds(model.abilities.max_seconds)
         self.checkpoint = model
+        # Files that the workers open, beside the audio.
+        self.needs = [model.name, *(part.uri for part in (*adapters, wait_policy) if part)]
         self.engine = choices.choose_engine(settings, self.earlier, cluster, model)
 
     def settle(self, **chosen: Any) -> None:
@@ -73,9 +75,9 @@ class Job(Resumable):
         self,
         process: stages.Process,
         streams: int,
-        summarize: Callable[[], dict[str, Any]],
+        summarize: Summarize,
         read: stages.Reader = audio.load,
-    ) -> dict[str, Any]:
+    ) -> Record:
         """Process what is left, with Models. Each utterance is translated `streams` times."""
         return self.finish(partial(self._outcomes, process, streams, read), summarize)
 
@@ -83,6 +85,7 @@ class Job(Resumable):
         self, process: stages.Process, streams: int, read: stages.Reader, done: set[str]
     ) -> Iterator[stages.Outcome]:
         settings = self._settings
+        self._cluster.check_shared(self.needs)
         device = self._cluster.device(settings.device)
         placement = self._cluster.place(device, settings.replicas, settings.tensor_parallel)
         parts = self.engine, device, settings.tensor_parallel, self._adapters, self._wait_policy
@@ -91,7 +94,7 @@ class Job(Resumable):
         usual = self.checkpoint.abilities.batch_size * (GPU_BATCH_FACTOR if placement.gpus else 1)
         size = settings.batch_size or batch_size(usual, streams)
         log.info("Loading %s on %s (%s).", self.checkpoint.name, self.engine, device)
-        return stages.outcomes(self._cluster, plan, self.inventory, done, size)
+        return dataflow.outcomes(self._cluster, plan, self.inventory, done, size)
 
 
 def batch_size(usual: int, streams: int) -> int:

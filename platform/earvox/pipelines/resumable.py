@@ -16,9 +16,13 @@ from earvox.pipelines.settings import CorpusJob
 from earvox.pipelines.stages import Outcome
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import take_inventory
+from earvox.runs.shard import count_rows
 from earvox.runs.writer import ShardWriter
 
 log = logging.getLogger(__name__)
+Record = dict[str, Any]  # run.json
+# The job's own results. It is given the earlier record if no row has changed, and else nothing.
+Summarize = Callable[[Record], Record]
 Outcomes = Callable[[set[str]], Iterable[Outcome]]  # of the utterances whose ids it is not given
 
 
@@ -52,33 +56,37 @@ class Resumable:
         if self.earlier:
             resume.check_same(self._folder, self.earlier, self._record)
 
-    def finish(self, outcomes: Outcomes, summarize: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        """Returns what run.json then holds. `summarize` adds the job's own results."""
+    def finish(self, outcomes: Outcomes, summarize: Summarize) -> Record:
+        """Returns what run.json then holds."""
         inventory, folder = self.inventory, self._folder
         self._save()
-        done = self._take_up()
+        before = folder.shards()
+        done, retired = self._take_up()
         try:
             if len(done) < len(inventory.fingerprints):
                 self._store(outcomes(done))
         finally:
             rejected = folder.write_notes("rejected", map(asdict, inventory.rejections))
             self._save()
-        if not (rows := sum(table.num_rows for table in folder.tables())):
+        if not (rows := sum(map(count_rows, folder.shards()))):
             first = f"{rejected[0]['id']}: {rejected[0]['reason']}" if rejected else "no input"
             raise UserError(f"nothing was usable ({first}); see {folder.path('rejected.jsonl')}")
         inputs = len(inventory.fingerprints) + len(inventory.rejections)
         counts = {"inputs": inputs, "rows": rows, "rejected": len(rejected), "resumed": len(done)}
-        self._record |= summarize() | {"counts": counts, "complete": True}
+        unchanged = self.earlier if not retired and folder.shards() == before else None
+        self._record |= summarize(unchanged or {}) | {"counts": counts, "complete": True}
         self._save()
         return self._record
 
-    def _take_up(self) -> set[str]:
+    def _take_up(self) -> tuple[set[str], int]:
         done, retired = self._folder.reconcile(self.inventory.fingerprints)
         if done:
             log.info("Resuming: %d of %d are done.", len(done), len(self.inventory.fingerprints))
         if retired:
-            log.info("%d inputs have changed or gone; their rows are now in retired/.", retired)
-        return done
+            log.info(
+                "%d inputs have changed, gone or failed; any rows are now in retired/.", retired
+            )
+        return done, retired
 
     def _save(self) -> None:
         now = time.monotonic()

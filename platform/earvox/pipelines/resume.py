@@ -5,7 +5,7 @@ from typing import Any
 from earvox import storage
 from earvox.errors import UserError
 from earvox.runs.folder import RETIRED, TRACES, RunFolder
-from earvox.runs.shard import read_rows
+from earvox.runs.shard import count_rows
 
 _OPTIONS = {"source": "--from", "corpora": "the corpora", "chains": "the chains in"}
 _REVISIONS = {
@@ -21,7 +21,7 @@ def earlier_record(folder: RunFolder, command: str) -> dict[str, Any] | None:
     if record is None and (shards or storage.is_file(folder.path("rejected.jsonl"))):
         raise UserError(f"{folder.uri} holds results but no run.json; change --out")
     _check_command(folder, record, command)
-    if any(read_rows(uri).num_rows for uri in shards):
+    if any(map(count_rows, shards)):
         return record
     for uri in shards:
         storage.delete(uri)

@@ -1,34 +1,33 @@
-"""The Ray Data pipeline: tasks decode audio, and a pool of actors holds the engines.
+"""What the workers do with a batch: a task decodes its audio, and a replica's engine takes it.
 
-Each Ray row is one pickled batch, so a batch reaches an engine whole and comes back whole.
+Each Ray block is one pickled batch, so a batch reaches an engine whole and comes back whole.
 """
 
 import gc
-import logging
 import os
 import pickle
-import sys
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
-from dataclasses import asdict, dataclass
+import traceback
+import zlib
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
-from tqdm import tqdm
+import pyarrow as pa
 
-from earvox import audio
+from earvox import audio, storage
 from earvox.engine import Work
-from earvox.errors import BadRecord, UserError, stopped_by
-from earvox.pipelines.cluster import DECODER_CPUS, WORKER_ENVIRONMENT, Cluster, Placement
+from earvox.errors import BadRecord, Unreachable, UserError, stopped_by
+from earvox.pipelines.cluster import WORKER_ENVIRONMENT, Placement
 from earvox.records import AudioSource, Rejection, Utterance
 from earvox.runs.inventory import Inventory
 from earvox.runs.shard import Shard
 
-Row = dict[str, bytes]
 Recordings = list[tuple[Utterance, Any]]  # each with what Plan.read gives
 Reader = Callable[[AudioSource, float], Sized]
 Process = Callable[[Any, Recordings], Shard]  # It takes what Plan.load gives.
-# Decoded audio that may wait for each replica. Ray's default would let it fill a third of memory.
-QUEUED_BYTES = {"cpu": 2**28, "cuda": 2**31}
+OUT_OF_MEMORY = re.compile("out of memory|allocate memory|bad_alloc", re.IGNORECASE)
 
 
 class Worker(Protocol):
@@ -49,45 +48,77 @@ class Plan:
     read: Reader = audio.load
 
 
+@dataclass
+class Batch:
+    recordings: Recordings = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    # The rejected ones that may do better another time, by id, with any file that was not reached.
+    unsettled: dict[str, str | None] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Outcome:
     ids: list[str]
     shard: Shard
     work: Work
     engine_seconds: float
+    unsettled: dict[str, str | None] = field(default_factory=dict)
 
     def marked(self, inventory: Inventory) -> Shard:
-        """Its shard, with the inputs that it covers."""
-        self.shard.ledger.inputs = {name: inventory.fingerprints[name] for name in self.ids}
+        """Its shard, with the inputs that it covers. The next run repeats those with no mark."""
+        marks = {name: inventory.fingerprints[name] for name in self.ids}
+        self.shard.ledger.inputs = marks | dict.fromkeys(self.unsettled, "")
         return self.shard
 
 
 def read_batch(
-    utterances: Iterable[Utterance], read: Reader, shortest: float, longest: float
-) -> tuple[Recordings, list[Rejection]]:
-    recordings, rejections = [], []
-    for utterance in utterances:
+    utterances: Sequence[Utterance], read: Reader, shortest: float, longest: float
+) -> Batch:
+    def attempt(source: AudioSource) -> Sized | BadRecord:
         try:
-            samples = read(utterance.audio, longest)
-            if (seconds := len(samples) / audio.RATE) < shortest:
-                raise BadRecord(f"too short: {seconds:.3f} s, and the minimum is {shortest:g} s")
-            recordings.append((utterance, samples))
+            samples = read(source, longest)
         except BadRecord as reason:
-            rejections.append(Rejection(utterance.id, str(reason)))
-    return recordings, rejections
+            return reason
+        if (seconds := len(samples) / audio.RATE) < shortest:
+            return BadRecord(f"too short: {seconds:.3f} s, and the minimum is {shortest:g} s")
+        return samples
+
+    batch, results = Batch(), storage.overlapped(attempt, [u.audio for u in utterances])
+    for utterance, result in zip(utterances, results, strict=True):
+        if not isinstance(result, BadRecord):
+            batch.recordings.append((utterance, result))
+            continue
+        batch.rejections.append(Rejection(utterance.id, str(result)))
+        if isinstance(result, Unreachable):
+            batch.unsettled[utterance.id] = result.uri
+    return batch
 
 
-def _decode(row: Row, *how: Any) -> Row:
-    try:
-        batch: object = read_batch(pickle.loads(row["batch"]), *how)
-    except OSError as error:  # Raised, it would reach the user as Ray's traceback.
-        batch = stopped_by(error)
-    except UserError as error:
-        batch = error
-    return {"batch": pickle.dumps(batch, protocol=5)}
+def order(utterances: Sequence[Utterance], refusal: str | None = None) -> pa.Table:
+    """The block that asks for these, or with a `refusal` only for their rejection."""
+    return packed(zlib.compress(pickle.dumps((utterances, refusal)), 1))
 
 
-class _Replica:
+def packed(value: object) -> pa.Table:
+    """A block of one row. Decoded audio is large, so it is copied only this once."""
+    data = pa.py_buffer(pickle.dumps(value, protocol=5))
+    ends = pa.array([0, data.size], pa.int64()).buffers()[1]
+    return pa.table({"batch": pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, data])})
+
+
+def unpacked(block: pa.Table) -> list[Any]:
+    return [pickle.loads(cell.as_buffer()) for cell in block["batch"]]
+
+
+def decode(block: pa.Table, *how: Any) -> pa.Table:
+    utterances, refusal = pickle.loads(zlib.decompress(*unpacked(block)))
+    if not refusal:
+        return _answer(read_batch, utterances, *how)
+    ids = [utterance.id for utterance in utterances]
+    return _answer(Batch, [], [Rejection(name, refusal) for name in ids], dict.fromkeys(ids))
+
+
+class Replica:
     def __init__(self, plan: Plan) -> None:
         os.environ.update(WORKER_ENVIRONMENT | os.environ)
         import torch
@@ -97,81 +128,36 @@ class _Replica:
         self._engine: Worker | UserError
         try:
             self._engine = plan.load()
-        except UserError as error:  # Raised here, it would only make Ray start the actor again.
+        except UserError as error:  # Raised here, it would only make Ray start another actor.
             self._engine = error
         gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
 
-    def __call__(self, row: Row) -> Row:
-        if isinstance(self._engine, UserError):
-            return {"batch": pickle.dumps(self._engine)}
-        if isinstance(batch := pickle.loads(row["batch"]), UserError):
-            return row
-        recordings, rejections = batch
-        started, before = time.perf_counter(), self._engine.work()
-        shard = self._process(self._engine, recordings)
-        shard.ledger.notes.setdefault("rejected", []).extend(map(asdict, rejections))
-        ids = [utterance.id for utterance, _ in recordings] + [r.id for r in rejections]
-        outcome = Outcome(ids, shard, self._engine.work() - before, time.perf_counter() - started)
-        return {"batch": pickle.dumps(outcome)}
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return _answer(self._outcome, block)
+
+    def _outcome(self, block: pa.Table) -> Outcome | Exception:
+        if isinstance(engine := self._engine, UserError):
+            return engine
+        if isinstance(batch := unpacked(block)[0], Exception):
+            return batch
+        started, before = time.perf_counter(), engine.work()
+        shard = self._process(engine, batch.recordings)
+        shard.ledger.notes.setdefault("rejected", []).extend(map(asdict, batch.rejections))
+        ids = [u.id for u, _ in batch.recordings] + [r.id for r in batch.rejections]
+        seconds = time.perf_counter() - started
+        return Outcome(ids, shard, engine.work() - before, seconds, batch.unsettled)
 
 
-def outcomes(
-    cluster: Cluster, plan: Plan, inventory: Inventory, done: set[str], batch_size: int
-) -> Iterator[Outcome]:
-    """Process the utterances that are not done, yielding each batch as it finishes."""
-    placement, marks = plan.placement, inventory.fingerprints
-    size = min(batch_size, -(-(len(marks) - len(done)) // placement.replicas))
-    batches = [{"batch": pickle.dumps(batch)} for batch in inventory.batches(size, done)]
-    replicas, on_cpu = min(placement.replicas, len(batches)), placement.device == "cpu"
-    data = ray_data(cluster.ray, queued_bytes=replicas * QUEUED_BYTES[placement.device])
-    results = (
-        data.from_items(batches, override_num_blocks=len(batches))
-        .map(
-            _decode,
-            fn_args=(plan.read, plan.min_seconds, plan.max_seconds),
-            num_cpus=DECODER_CPUS if on_cpu else 1,
-            compute=data.TaskPoolStrategy(size=replicas if on_cpu else None),
-        )
-        .map(
-            _Replica,
-            fn_constructor_args=(plan,),
-            compute=data.ActorPoolStrategy(
-                min_size=min(replicas, placement.ready),
-                max_size=replicas,
-                max_tasks_in_flight_per_actor=2,
-            ),
-            **placement.resources,
-        )
-    )
-    with progress(len(marks), len(done), "utterances") as bar:
-        for outcome in unpacked(results):
-            if isinstance(outcome, UserError):
-                raise outcome
-            yield outcome
-            bar.update(len(outcome.ids))
-
-
-def unpacked(dataset: Any) -> Iterator[Any]:
-    for rows in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        yield from map(pickle.loads, rows["batch"].to_pylist())
-
-
-def ray_data(started: Any, queued_bytes: int) -> Any:
-    """The module, set to keep quiet and to hold at most this much between stages."""
-    assert started.is_initialized()
-    import ray.data
-
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = context.print_on_execution_start = False
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=queued_bytes
-    )
-    for handler in logging.getLogger("ray.data").handlers:
-        if handler.name == "console":
-            handler.setLevel(logging.ERROR)
-    return ray.data
-
-
-def progress(total: int, done: int, unit: str) -> Any:
-    pause = 0.1 if sys.stderr.isatty() else 10  # A log file keeps every update.
-    return tqdm(total=total, initial=done, unit=f" {unit}", mininterval=pause)
+def _answer(function: Callable[..., object], *arguments: Any) -> pa.Table:
+    """An error becomes the answer, for the driver to raise. Ray would just drop the batch."""
+    try:
+        answer = function(*arguments)
+    except UserError as error:
+        answer = error
+    except Exception as error:
+        if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
+            traceback.print_exc()
+            os._exit(1)  # An engine may be left in any state, so Ray has to start a new one.
+        failed = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
+        answer = stopped_by(error) if isinstance(error, OSError) else failed
+    return packed(answer)

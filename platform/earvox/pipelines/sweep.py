@@ -15,11 +15,12 @@ from earvox.decoding.noise import LeadIn, noise_files
 from earvox.decoding.rollouts import Recording, roll_out
 from earvox.errors import UserError
 from earvox.models import defaults
-from earvox.models.adapter import audio_identity, distinct, find_adapter
+from earvox.models.adapter import distinct, find_adapter, identities
 from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import score
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.job import Job, Models
+from earvox.pipelines.resumable import Record
 from earvox.pipelines.stages import Recordings
 from earvox.pipelines.sweep_settings import SweepSettings
 from earvox.policies import Confidence
@@ -63,6 +64,7 @@ def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
     calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
     sweep = Sweep(settings, decoding, points, lead_in, calibrated)
     summarize = partial(_write_calibration, folder)
+    job.needs += lead_in.recordings[:1]
     return job.run(sweep, len(points) * len(settings.to), summarize, audio.load_or_stream)
 
 
@@ -78,9 +80,9 @@ def refuse_trained_on(inventory: Inventory, trained: dict[str, set[str]]) -> Non
     """`trained` has the identities of each adapter's recordings."""
     if not any(trained.values()):
         return
-    identities = {u.id: audio_identity(u.audio) for u in inventory.utterances()}
+    own = identities(inventory.utterances())
     for uri, seen in trained.items():
-        if met := [name for name, identity in identities.items() if identity in seen]:
+        if met := [name for name, identity in own.items() if identity in seen]:
             raise UserError(
                 f"{uri} was trained on {len(met)} of these utterances, such as {met[0]};"
                 " use other ones, or add --allow-trained-on"
@@ -124,7 +126,7 @@ class Sweep:
         return Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
 
 
-def _write_calibration(folder: RunFolder) -> dict[str, Any]:
+def _write_calibration(folder: RunFolder, _: Record) -> dict[str, Any]:
     rows = folder.notes("calibration")
     rows.sort(key=lambda row: row["id"])
     sink = pa.BufferOutputStream()

@@ -12,6 +12,7 @@ from earvox.models import defaults
 from earvox.models.abilities import Abilities
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.job import Job, Models
+from earvox.pipelines.resumable import Record
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.pipelines.stages import Recordings
 from earvox.runs.folder import RunFolder
@@ -63,14 +64,14 @@ def process(
     return Shard(traces.chain_table(result.chains), Ledger(notes=notes))
 
 
-def _results(folder: RunFolder) -> dict[str, Any]:
+def _results(folder: RunFolder, known: Record) -> Record:
     audit = folder.write_notes("audit")
     kinds = {"cleaned": "removed", "quarantined": "quarantine", "doubtful": "doubt"}
     anchors = {name: sum(bool(e[key]) for e in audit) for name, key in kinds.items()}
-    return {"anchors": anchors} | lags(folder)
+    return {"anchors": anchors} | lags(folder, known)
 
 
-def lags(folder: RunFolder) -> dict[str, Any]:
+def lags(folder: RunFolder, known: Record) -> Record:
     """What run.json says of any folder of chains."""
     chains = (chain for table in folder.tables() for chain in traces.chains(table))
-    return {"chains": [asdict(summary) for summary in summarize(chains)]}
+    return {"chains": known.get("chains") or [asdict(summary) for summary in summarize(chains)]}

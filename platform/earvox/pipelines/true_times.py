@@ -26,14 +26,14 @@ def write(manifest: Path, to: list[str], out: str) -> None:
     with (folder := RunFolder(settings.out)).locked():
         job = Resumable(settings, folder)
         job.describe({"model": "truth", "word_model": "truth"}, "", {})
-        job.finish(partial(_outcomes, manifest, settings, job.inventory), dict)
+        job.finish(partial(_outcomes, manifest, settings, job.inventory), lambda _: {})
 
 
 def _outcomes(
     manifest: Path, settings: AlignSettings, inventory: Inventory, done: set[str]
 ) -> Iterator[Outcome]:
     phrases = truth.phrases(manifest)
-    for batch in inventory.batches(256, done):
+    for batch in inventory.without(done).batches(256):
         chains = []
         for utterance in batch:
             samples = audio.load(utterance.audio)

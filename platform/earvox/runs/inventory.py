@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from earvox import storage
 from earvox.records import Rejection, Utterance
 
 SINGLE_REQUESTS = 16
+PACK = 1024  # utterances
 
 
 @dataclass
@@ -22,30 +24,34 @@ class Inventory:
     fingerprints: dict[str, str] = field(default_factory=dict)  # by id
     languages: set[str] = field(default_factory=set)
     rejections: list[Rejection] = field(default_factory=list)
-    _packed: list[bytes] = field(default_factory=list)  # a fraction of the objects' size
+    places: list[str] = field(default_factory=list)  # a sample of the audio's files
+    # A fraction of the objects' size. They may hold more utterances than have a fingerprint.
+    _packs: list[bytes] = field(default_factory=list)
 
-    def utterances(self, done: Collection[str] = ()) -> Iterator[Utterance]:
-        pairs = zip(self.fingerprints, self._packed, strict=True)
-        return (pickle.loads(packed) for name, packed in pairs if name not in done)
+    def utterances(self) -> Iterator[Utterance]:
+        for pack in self._packs:
+            yield from (u for u in pickle.loads(zlib.decompress(pack)) if u.id in self.fingerprints)
 
     def without(self, ids: Collection[str]) -> "Inventory":
-        pairs = zip(self.fingerprints, self._packed, strict=True)
-        return replace(
-            self,
-            fingerprints={
-                name: mark for name, mark in self.fingerprints.items() if name not in ids
-            },
-            _packed=[packed for name, packed in pairs if name not in ids],
-        )
+        kept = {name: mark for name, mark in self.fingerprints.items() if name not in ids}
+        return replace(self, fingerprints=kept)
 
-    def batches(self, size: int, done: Collection[str]) -> Iterator[list[Utterance]]:
-        pending = self.utterances(done)
-        while batch := list(islice(pending, size)):
-            yield batch
+    def batches(self, size: int) -> Iterator[list[Utterance]]:
+        return _batched(self.utterances(), size)
 
 
 def take_inventory(records: Iterable[Utterance | Rejection], default_language: str) -> Inventory:
-    inventory, version = Inventory(), lru_cache(maxsize=64)(partial(_version, _Objects()))
+    inventory = Inventory()
+    for pack in _batched(_noted(inventory, records, default_language), PACK):
+        inventory._packs.append(zlib.compress(pickle.dumps(pack), 1))
+        inventory.places += pack[0].audio.uri, pack[-1].audio.uri
+    return inventory
+
+
+def _noted(
+    inventory: Inventory, records: Iterable[Utterance | Rejection], default_language: str
+) -> Iterator[Utterance]:
+    version = lru_cache(maxsize=64)(partial(_version, _Objects()))
     for record in records:
         if isinstance(record, Rejection):
             inventory.rejections.append(record)
@@ -57,8 +63,12 @@ def take_inventory(records: Iterable[Utterance | Rejection], default_language: s
             utterance = replace(record, language=language, transcript=transcript)
             inventory.languages.add(language)
             inventory.fingerprints[record.id] = _fingerprint(utterance, file)
-            inventory._packed.append(pickle.dumps(utterance))
-    return inventory
+            yield utterance
+
+
+def _batched(utterances: Iterator[Utterance], size: int) -> Iterator[list[Utterance]]:
+    while batch := list(islice(utterances, size)):
+        yield batch
 
 
 class _Objects:
@@ -85,7 +95,7 @@ def _version(objects: _Objects, uri: str) -> tuple[int, int, bool] | None:
         return 0, 0, False
     except (OSError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns, os.access(uri, os.R_OK)
+    return status.st_size, status.st_mtime_ns, storage.is_readable(uri)
 
 
 def _fingerprint(utterance: Utterance, version: tuple[int, int, bool]) -> str:

@@ -5,7 +5,8 @@ therefore written in one step, and no stop can separate them.
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,20 +59,25 @@ def merge(shards: Sequence[Shard]) -> Shard:
 
 
 def read_ledger(uri: str) -> Ledger:
-    try:
-        with storage.open_file(uri) as file:
-            return Ledger(**json.loads((pq.read_metadata(file).metadata or {})[_FOOTER_KEY]))
-    except (pa.ArrowInvalid, KeyError) as error:
-        raise _damaged(uri) from error
+    with _opened(uri) as file:
+        return Ledger(**json.loads((file.metadata.metadata or {})[_FOOTER_KEY]))
+
+
+def count_rows(uri: str) -> int:
+    with _opened(uri) as file:
+        return int(file.metadata.num_rows)
 
 
 def read_rows(uri: str) -> pa.Table:
+    with _opened(uri) as file:
+        return file.read(use_threads=False).replace_schema_metadata()
+
+
+@contextmanager
+def _opened(uri: str) -> Iterator[pq.ParquetFile]:
     try:
         with storage.open_file(uri) as file:
-            return pq.ParquetFile(file).read().replace_schema_metadata()
-    except pa.ArrowInvalid as error:
-        raise _damaged(uri) from error
-
-
-def _damaged(uri: str) -> UserError:
-    return UserError(f"{uri} is damaged or not earvox's; move it away and run the job again")
+            yield pq.ParquetFile(file)
+    except (pa.ArrowInvalid, KeyError) as error:
+        message = f"{uri} is damaged or not earvox's; move it away and run the job again"
+        raise UserError(message) from error

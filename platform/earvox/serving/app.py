@@ -31,8 +31,7 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 def build(args: Mapping[str, Any]) -> Any:
     """The `import_path` of a Serve config, whose `args` are the options of `earvox serve`."""
     given = {"source" if name == "from" else name: value for name, value in args.items()}
-    cluster = Cluster()
-    cluster.is_private = False  # Serve runs this on a cluster, which may yet grow.
+    cluster = Cluster(joined=True)
     return _application(ServeSettings.parse_keys("args.", given), cluster, lambda: HEAD)
 
 
@@ -50,6 +49,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
     catalogue = Catalogue(settings, checkpoint, adapters, waiting)
     engine = choices.choose_engine(settings, None, cluster, checkpoint)
     catalogue.run_on(engine)
+    cluster.check_shared([checkpoint.name, *(part.uri for part in (*found, waiting) if part)])
     device = cluster.device(settings.device)
     asked = settings.max_replicas or (settings.min_replicas if settings.min_replicas > 1 else None)
     placement = cluster.place(device, asked, settings.tensor_parallel)

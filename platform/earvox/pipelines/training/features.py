@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from earvox import storage
 from earvox.engines import Device, load_encoder
-from earvox.models.adapter import audio_identity
+from earvox.models.adapter import identities
 from earvox.models.checkpoint import Checkpoint
-from earvox.pipelines import stages
-from earvox.pipelines.cluster import Cluster
+from earvox.pipelines import dataflow, stages
+from earvox.pipelines.cluster import Cluster, require_shared
 from earvox.runs.folder import RETIRED, RunFolder
 from earvox.runs.inventory import Inventory
 from earvox.runs.shard import Ledger, Shard, read_rows
@@ -57,7 +57,7 @@ class Features:
             done, _ = self.folder.reconcile(inventory.fingerprints)
             if len(done) < len(inventory.fingerprints):
                 self._encode(cluster, inventory, done, longest)
-            return pa.concat_tables(self.folder.tables())
+            return pa.concat_tables(self.folder.tables()).combine_chunks()
 
     def _forget_deleted(self) -> None:
         present = set(storage.files(self.folder.path("states")))
@@ -68,13 +68,14 @@ class Features:
     def _encode(
         self, cluster: Cluster, inventory: Inventory, done: set[str], longest: float
     ) -> None:
+        cluster.check_shared([self.folder.uri])
         load = partial(load_encoder, self._model, self._device)
         process = partial(_store, self.folder.uri, self._block_seconds)
         plan = stages.Plan(load, cluster.place(self._device, None, 1), 0, longest, process)
         log.info("Encoding the audio with %s (%s).", self._model.name, self._device)
         size = self._model.abilities.batch_size
         with closing(ShardWriter(self.folder)) as writer:
-            for outcome in stages.outcomes(cluster, plan, inventory, done, size):
+            for outcome in dataflow.outcomes(cluster, plan, inventory, done, size):
                 writer.add(outcome.marked(inventory))
 
 
@@ -82,13 +83,15 @@ def _store(
     folder: str, block_seconds: float, encoder: "AudioEncoder", recordings: stages.Recordings
 ) -> Shard:
     name, rows, data = f"states/{uuid.uuid4().hex}.bin", [], bytearray()
+    require_shared(folder)
+    known = identities(utterance for utterance, _ in recordings)
     heard = [encoded_blocks(encoder.prompter, live_blocks(s, block_seconds)) for _, s in recordings]
     states = iter(encoder([block for blocks in heard for block in blocks]))
     for (utterance, samples), blocks in zip(recordings, heard, strict=True):
         own, offset = [next(states) for _ in blocks], len(data)
         data += b"".join(part.tobytes() for part in own)
         place = name, offset, len(data) - offset
-        row = utterance.id, audio_identity(utterance.audio), len(samples), [*map(len, own)], *place
+        row = utterance.id, known[utterance.id], len(samples), [*map(len, own)], *place
         rows.append(dict(zip(INDEX.names, row, strict=True)))
     storage.write(storage.join(folder, name), bytes(data))
     return Shard(pa.Table.from_pylist(rows, INDEX), Ledger())

@@ -4,13 +4,16 @@ import pickle
 import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from earvox import storage
+from earvox.blocks import block_samples
 from earvox.decoding.session import HISTORY_TOKENS
-from earvox.pipelines import stages
+from earvox.pipelines import dataflow
 from earvox.prompts import Pair
 from earvox.records import Chain, Rejection
 from earvox.training.examples import Example, lesson_without_audio
@@ -20,6 +23,9 @@ from earvox.training.rows import RowMaker
 TASK_BYTES = 2**25  # read by one task
 READERS = {"cpu": 1, "cuda": 3}  # for each worker
 REST_SECONDS = 0.1
+_LESSONS = pa.schema(
+    {"place": pa.int64(), "pair": pa.list_(pa.string()), "deltas": pa.list_(pa.string())}
+)
 
 
 def example_table(
@@ -31,28 +37,43 @@ def example_table(
 ) -> tuple[pa.Table, list[Rejection]]:
     """Each usable chain with its row of the features' index, and the chains that are left out."""
     places = {name: place for place, name in enumerate(index["id"].to_pylist())}
-    samples, identities = index["samples"].to_pylist(), index["identity"].to_pylist()
     limit = min(HISTORY_TOKENS, rows.prompter.context_tokens)
-    kept, pairs, deltas, left_out = [], [], [], []
-    for chain in chains:
-        if (place := places.get(chain.utterance.id)) is None:
-            continue  # It is not needed, or could not be decoded.
-        pair = Pair(str(chain.utterance.language), chain.target_language)
-        texts = [step.text for step in chain.steps]
-        length = rows.length(lesson_without_audio(pair, texts, samples[place], block_seconds))
-        if identities[place] in withheld_identities:
-            reason = "the same recording is withheld under another id"
-        elif length > limit:
-            reason = f"too long: a row of {length:,} tokens, and the limit is {limit:,}"
-        else:
-            kept.append(place)
-            pairs.append(list(pair))
-            deltas.append(texts)
-            continue
-        left_out.append(Rejection(chain.utterance.id, reason, chain.target_language))
-    table = index.take(pa.array(kept, pa.int64()))
-    for name, column in {"pair": pairs, "deltas": deltas}.items():
-        table = table.append_column(name, pa.array(column, pa.list_(pa.string())))
+    left_out = []
+
+    @cache
+    def textless(pair: Pair, steps: int) -> int:
+        """No less than the length of a row of so many steps, without its text."""
+        samples = (steps + 1) * block_samples(block_seconds)
+        return rows.length(lesson_without_audio(pair, [""] * steps, samples, block_seconds))
+
+    def refusal(place: int, pair: Pair, texts: list[str]) -> str | None:
+        if index["identity"][place].as_py() in withheld_identities:
+            return "the same recording is withheld under another id"
+        # Building the row is slow, and no token is shorter than a byte.
+        if textless(pair, len(texts)) + 1 + len("".join(texts).encode()) <= limit:
+            return None
+        samples = index["samples"][place].as_py()
+        length = rows.length(lesson_without_audio(pair, texts, samples, block_seconds))
+        too_long = f"too long: a row of {length:,} tokens, and the limit is {limit:,}"
+        return too_long if length > limit else None
+
+    def usable() -> Iterator[dict[str, Any]]:
+        for chain in chains:
+            if (place := places.get(chain.utterance.id)) is None:
+                continue  # It is not needed, or could not be decoded.
+            pair = Pair(str(chain.utterance.language), chain.target_language)
+            if reason := refusal(place, pair, texts := [step.text for step in chain.steps]):
+                left_out.append(Rejection(chain.utterance.id, reason, chain.target_language))
+            else:
+                yield {"place": place, "pair": list(pair), "deltas": texts}
+
+    remaining, parts = usable(), []
+    while some := list(islice(remaining, 4096)):
+        parts.append(pa.RecordBatch.from_pylist(some, _LESSONS))
+    lessons = pa.Table.from_batches(parts, _LESSONS).combine_chunks()
+    table = index.take(lessons["place"])
+    for name in ("pair", "deltas"):
+        table = table.append_column(name, lessons[name])
     return table, left_out
 
 
@@ -91,7 +112,7 @@ class _Reader:
     def __init__(self, feed: Feed, rank: int) -> None:
         self._feed, self._rank = feed, rank
 
-    def __call__(self, row: dict[str, int]) -> stages.Row:
+    def __call__(self, row: dict[str, int]) -> dict[str, bytes]:
         own = [self._feed.passes(update, self._rank) for update in range(row["start"], row["end"])]
         return {"batch": pickle.dumps(own, protocol=5)}
 
@@ -109,7 +130,7 @@ def stream(feed: Feed, updates: range, rank: int, device: str) -> Iterator[list[
 
     update_bytes = feed.example_bytes * feed.order.batch_size / feed.order.workers
     step, readers = max(1, int(TASK_BYTES / update_bytes)), READERS[device]
-    data = stages.ray_data(ray, queued_bytes=int(8 * readers * step * update_bytes))
+    data = dataflow.ray_data(ray, queued_bytes=int(8 * readers * step * update_bytes))
     context = data.DataContext.get_current()
     context.execution_options.preserve_order = True
     context.custom_execution_callback_classes = [Resting]
@@ -119,5 +140,5 @@ def stream(feed: Feed, updates: range, rank: int, device: str) -> Iterator[list[
     read = data.from_items(parts, override_num_blocks=len(parts)).map(
         _Reader, fn_constructor_args=(feed, rank), num_cpus=0, compute=pool
     )
-    for batch in stages.unpacked(read):
+    for batch in dataflow.values(read):
         yield from batch

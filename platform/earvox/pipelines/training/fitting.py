@@ -10,9 +10,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from earvox import storage
-from earvox.errors import UserError
-from earvox.pipelines import stages
+from earvox.errors import UserError, stopped_by
+from earvox.pipelines import dataflow
 from earvox.pipelines.cluster import KEEP_MEMORY, WORKER_ENVIRONMENT, Cluster, Placement
+from earvox.pipelines.stages import OUT_OF_MEMORY
 from earvox.pipelines.training import loggers
 from earvox.pipelines.training.courses import Course
 from earvox.pipelines.training.feeding import Feed
@@ -51,8 +52,9 @@ def fit(
 ) -> list[Rejection]:
     """Train to the end of the course. Returns the examples that turned out to be unusable."""
     from ray.util.queue import Queue
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
 
-    plan = course.plan
+    plan, here = course.plan, On(cluster.ray.get_runtime_context().get_node_id(), soft=False)
     assignment = Assignment(
         course,
         home,
@@ -61,15 +63,16 @@ def fit(
         settings.zero_stage,
         settings.offload,
         cluster.ray.put(feed),
-        Queue(actor_options={"num_cpus": 0}),
+        Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here}),
     )
     how = f"ZeRO stage {assignment.zero}" if assignment.zero else "without DeepSpeed"
     log.info("Training on %d %s workers, %s.", placement.replicas, placement.device, how)
     logs, name = storage.join(home, "logs"), storage.name(home)
     with (
         loggers.opened(settings.loggers, logs, name, asdict(plan)) as write,
-        stages.progress(plan.updates, 0, "updates") as bar,
+        dataflow.progress(plan.updates, 0, "updates") as bar,
     ):
+        cluster.check_shared([home])
 
         def hear(progress: "Progress") -> None:
             figures = asdict(progress)
@@ -78,17 +81,19 @@ def fit(
             bar.set_postfix(loss=f"{progress.loss:.3f}", refresh=False)
             bar.update(progress.update - bar.n)
 
-        return _run(assignment, placement, hear)
+        # On a cluster it goes on with the nodes that there are, and takes in those that join.
+        least = placement.replicas if cluster.is_private else 1
+        return _run(assignment, placement, least, hear)
 
 
 def _run(
-    assignment: Assignment, placement: Placement, hear: Callable[["Progress"], None]
+    assignment: Assignment, placement: Placement, least: int, hear: Callable[["Progress"], None]
 ) -> list[Rejection]:
     """`hear` gets each update as it is done. After a lost worker, the unsaved ones repeat."""
     from ray.train import TrainingFailedError
 
     scratch, on_interrupt = storage.join(assignment.folder, "ray"), signal.getsignal(signal.SIGINT)
-    trainer = _trainer(assignment, placement, scratch)
+    trainer = _trainer(assignment, placement, least, scratch)
     with ThreadPoolExecutor(1) as listener:
         troubles = listener.submit(_listen, assignment.news, hear)
         try:
@@ -96,11 +101,7 @@ def _run(
         except SystemExit as error:  # Ray Train's answer to Ctrl-C, with status 0.
             raise KeyboardInterrupt from error
         except TrainingFailedError as error:
-            cause = str(error).strip().splitlines()[-1]
-            raise UserError(
-                f"training stopped ({cause}); the same command resumes it, and a lower"
-                " --micro-batch needs less memory"
-            ) from error
+            raise _stopped(error) from error
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
             assignment.news.put(None)
@@ -108,6 +109,18 @@ def _run(
     for mistake in (item for item in troubles.result() if isinstance(item, UserError)):
         raise mistake
     return troubles.result()
+
+
+def _stopped(error: Exception) -> UserError:
+    """When one worker fails the others do too, so the telling cause may be any of theirs."""
+    failures = [*getattr(error, "worker_failures", {}).values()] or [error]
+    causes = [str(failure).strip().splitlines()[-1] for failure in failures]
+    if stores := [cause for cause in causes if cause.startswith(("OSError", "ConnectionError"))]:
+        return stopped_by(OSError(stores[0].partition(": ")[2]))
+    return UserError(
+        f"training stopped ({next(filter(OUT_OF_MEMORY.search, causes), causes[0])});"
+        " the same command resumes it, and a lower --micro-batch needs less memory"
+    )
 
 
 def _listen(news: Any, hear: Callable[["Progress"], None]) -> list[Any]:
@@ -120,7 +133,7 @@ def _listen(news: Any, hear: Callable[["Progress"], None]) -> list[Any]:
     return list(troubles)
 
 
-def _trainer(assignment: Assignment, placement: Placement, scratch: str) -> Any:
+def _trainer(assignment: Assignment, placement: Placement, least: int, scratch: str) -> Any:
     for name, value in SETTINGS.items():
         os.environ.setdefault(name, value)
     from ray import train
@@ -133,7 +146,7 @@ def _trainer(assignment: Assignment, placement: Placement, scratch: str) -> Any:
         work,
         train_loop_config={"assignment": assignment},
         scaling_config=train.ScalingConfig(
-            num_workers=placement.replicas,
+            num_workers=least if least == placement.replicas else (least, placement.replicas),
             use_gpu=bool(placement.gpus),
             resources_per_worker=resources,
         ),

@@ -9,7 +9,7 @@ import pyarrow as pa
 from earvox import storage
 from earvox.audio import RATE
 from earvox.engines import load_family
-from earvox.models.adapter import CARD, TRAINED_ON, audio_identity
+from earvox.models.adapter import CARD, TRAINED_ON
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.training import choosing, feeding, fitting
 from earvox.pipelines.training.attempt import Attempt
@@ -70,6 +70,7 @@ class _Training:
 
     def _train(self) -> None:
         settings, source, plan, attempt = self._settings, self._source, self._plan, self._attempt
+        self._cluster.check_shared([attempt.folder.uri, source.model.name])
         placement = fitting.place(settings, plan, self._cluster)
         home = settings.features or attempt.folder.path("features")
         features = Features(home, source.model, plan.block_seconds, placement.device)
@@ -98,7 +99,7 @@ class _Training:
             index,
             RowMaker(load_family(source.model).prompter, plan.protocol),
             plan.block_seconds,
-            {audio_identity(utterance.audio) for utterance in source.withheld_utterances()},
+            source.withheld_identities(),
         )
         rejected = [
             *map(asdict, source.inventory.rejections + left_out),

@@ -11,7 +11,7 @@ from earvox import storage
 from earvox.decoding.noise import noise_files
 from earvox.metrics.scores import write_csv
 from earvox.models import wait_policy
-from earvox.models.adapter import TRAINED_ON, audio_identity
+from earvox.models.adapter import TRAINED_ON, identities
 from earvox.models.checkpoint import TRAINED
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.training import choosing, fitting
@@ -74,8 +74,9 @@ class _Training:
 
     def _train(self) -> None:
         settings, source, plan = self._settings, self._source, self._course.plan
-        table, identities, rejected = self._examples()
+        table, trained_on, rejected = self._examples()
         self._attempt.take(table, len(source.selected), list(map(asdict, rejected)))
+        self._cluster.check_shared([*source.inventory.places, *self._noise[:1]])
         placement = fitting.place(settings, plan, self._cluster)
         micro = settings.micro_batch or POLICY_HABITS[plan.size, bool(settings.llm)].micro_batch
         sizes, workers = table["duration_seconds"].to_numpy(), placement.replicas
@@ -88,24 +89,24 @@ class _Training:
             listed = self._attempt.folder.write_notes("rejected", map(asdict, rejected + unread))
             self._attempt.record["counts"]["rejected"] = len(listed)
         self._attempt.check_written(self._policy, wait_policy.CARD)
-        choosing.mark_trained_on([self._policy], identities)
+        choosing.mark_trained_on([self._policy], trained_on)
 
     def _examples(self) -> tuple[pa.Table, list[str], list[Rejection]]:
         source, plan = self._source, self._course.plan
-        withheld = {audio_identity(utterance.audio) for utterance in source.withheld_utterances()}
+        withheld = source.withheld_identities()
         wanted = source.trainable(plan.updates * plan.batch_size)
-        identities = {u.id: audio_identity(u.audio) for u in wanted.utterances()}
-        table = source.table(identities)
+        own = identities(wanted.utterances())
+        table = source.table(own)
         reasons = dict.fromkeys(
             table.filter(pc.field("duration_seconds") > MAX_SECONDS)["id"].to_pylist(),
             f"too long: over {MAX_SECONDS} s",
         )
         reasons |= {
             name: "the same recording is withheld under another id"
-            for name, identity in identities.items()
+            for name, identity in own.items()
             if identity in withheld
         }
-        kept = {name: identity for name, identity in identities.items() if name not in reasons}
+        kept = {name: identity for name, identity in own.items() if name not in reasons}
         rejected = [*source.inventory.rejections, *map(Rejection, reasons, reasons.values())]
         return source.table(kept), list(kept.values()), rejected
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from earvox import traces
 from earvox.errors import UserError
 from earvox.models import checkpoint
+from earvox.models.adapter import identities
 from earvox.records import Chain, Rejection, Utterance
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory, take_inventory
@@ -100,8 +101,9 @@ class Source:
     def training_chains(self) -> Iterator[Chain]:
         return traces.chains(self.table(self.inventory.fingerprints.keys() - self._withheld))
 
-    def withheld_utterances(self) -> Iterator[Utterance]:
-        return self.inventory.utterances(self.inventory.fingerprints.keys() - self._withheld)
+    def withheld_identities(self) -> set[str]:
+        chains = traces.chains(self.table(self._withheld & self.inventory.fingerprints.keys()))
+        return set(identities(chain.utterance for chain in chains).values())
 
     def count(self) -> tuple[int, int]:
         """The chains to train on and their steps, whether or not their audio can still be had."""

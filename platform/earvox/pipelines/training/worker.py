@@ -1,12 +1,13 @@
 """What each Ray Train worker runs."""
 
 import gc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from earvox import storage
 from earvox.errors import UserError
+from earvox.pipelines.cluster import require_shared
 from earvox.pipelines.training import feeding
 from earvox.pipelines.training.courses import Course, candidate_uri
 from earvox.records import Rejection
@@ -41,11 +42,13 @@ def _train(job: Assignment) -> None:
     from earvox.learner import files, optimizers
 
     torch.set_num_threads(job.threads)
-    rank, feed = ray.train.get_context().get_world_rank(), ray.get(job.feed)
+    rank, feed = (context := ray.train.get_context()).get_world_rank(), ray.get(job.feed)
+    feed = replace(feed, order=replace(feed.order, workers=context.get_world_size()))
     passes = feed.order.passes
     plan, checkpoint = job.course.plan, storage.join(job.folder, CHECKPOINT)
     device, mistakes = ray.train.torch.get_device(), []
     try:
+        require_shared(job.folder)
         networks, state = job.course.load(str(device)), files.read_checkpoint(checkpoint)
     except UserError as error:
         mistakes.append(error)

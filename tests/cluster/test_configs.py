@@ -16,7 +16,7 @@ import yaml
 
 from earvox.cli import earvox
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CLUSTER, PAGE = ROOT / "cluster", ROOT / "docs" / "clusters.md"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 TEXTS = {path.name: path.read_text() for path in [*CLUSTER.iterdir(), PAGE]}
