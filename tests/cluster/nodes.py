@@ -1,6 +1,7 @@
 """A head with no CPUs and its workers, all on loopback."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import psutil
 from support import ROOT, free_port, until
 
 RAY = str(Path(sys.executable).with_name("ray"))
+WORKER = Path(__file__).with_name("worker_node.py")
 # By default the head takes about 20 s to give a node up.
 QUICK = {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "1000"}
 
@@ -47,23 +49,39 @@ class Nodes:
         self.private.mkdir()
         port, dashboard = free_port(), free_port()
         self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
-        self._environment = os.environ | environment | QUICK
-        options = [f"--port={port}", f"--dashboard-port={dashboard}", f"--temp-dir={scratch}"]
-        options += [f"--ray-client-server-port={free_port()}"]
-        self.head = self._start([], "--head", "--num-cpus=0", *options)
+        self._token = secrets.token_hex(32)
+        authentication = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self._token}
+        self._environment = os.environ | environment | QUICK | authentication
+        self.joining = authentication | {"RAY_ADDRESS": self.address}  # a driver's variables
+        options = {"port": port, "dashboard-port": dashboard, "temp-dir": scratch, "num-cpus": 0}
+        options |= {"node-ip-address": "127.0.0.1", "object-store-memory": 10**9}
+        options |= {"ray-client-server-port": free_port(), "min-worker-port": 0}
+        options |= {"dashboard-agent-listen-port": free_port(), "max-worker-port": 0}
+        spelled = (f"--{name}={value}" for name, value in options.items())
+        self.head = self._start(RAY, "start", "--head", "--block", *spelled)
 
-    def _start(self, prefix, *options):
-        command = [*prefix, RAY, "start", "--block", "--node-ip-address=127.0.0.1", *options]
-        command += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0"]
-        command += ["--max-worker-port=0", "--object-store-memory=1000000000"]
+    def _start(self, *command):
         home = tempfile.mkdtemp(dir=self.scratch)
         with Path(home, "log").open("w") as log:
             return psutil.Popen(command, stdout=log, stderr=log, cwd=home, env=self._environment)
 
+    def get(self, path):
+        headers = {"Authorization": f"Bearer {self._token}"}
+        return httpx.get(f"{self.dashboard}/api/{path}", headers=headers, timeout=60).json()
+
+    def run(self, *command):
+        """One of Ray's own commands."""
+        command, environment = list(map(str, command)), self._environment
+        done = subprocess.run(command, capture_output=True, text=True, timeout=500, env=environment)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     def alive(self):
-        assert self.head.poll() is None
+        logs = self.scratch.glob("*/log")
+        for node in (self.head, *self.workers):
+            assert node.poll() is None, "".join(log.read_text()[-2000:] for log in logs)
         with suppress(httpx.TransportError, KeyError, TypeError, ValueError):
-            listed = httpx.get(f"{self.dashboard}/api/v0/nodes").json()["data"]["result"]["result"]
+            listed = self.get("v0/nodes")["data"]["result"]["result"]
             return sum(node["state"] == "ALIVE" for node in listed)
 
     def restore(self):
@@ -71,8 +89,10 @@ class Nodes:
         until(lambda: self.alive() == 1 + len(self.workers))
         prefix = with_own_disk(self.private) if can_mount() else []
         while len(self.workers) < 2:
-            self.workers.append(self._start(prefix, f"--address={self.address}", "--num-cpus=1"))
-        until(lambda: self.alive() == 3)
+            self.workers.append(
+                self._start(*prefix, sys.executable, WORKER, self.address, self.scratch)
+            )
+            until(lambda: self.alive() == 1 + len(self.workers))  # Else they take one socket.
 
     def actors(self, title):
         """Pairs of a node and a process."""
@@ -98,10 +118,7 @@ class Nodes:
             "--working-dir",
             ROOT / "jobs",
         ]
-        command += ["--", sys.executable, f"{job}.py", *arguments]
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=500)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return self.run(*command, "--", sys.executable, f"{job}.py", *arguments)
 
 
 @contextmanager

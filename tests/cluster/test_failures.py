@@ -91,7 +91,7 @@ def check_same(job, out):
 def test_failures_change_no_result(request, name, nodes, s3_server, bucket):
     job = chosen(request, name, name in QUICK)
     nodes.restore()
-    run = Run([*job.arguments, "--out", bucket], job.unit, {"RAY_ADDRESS": nodes.address})
+    run = Run([*job.arguments, "--out", bucket], job.unit, nodes.joining)
     with closing(run):
         assert run.advance(job.stride), run.output
         for failure in ALL if request.config.getoption("all_failures") else QUICK[name]:
@@ -137,3 +137,15 @@ def test_a_full_disk_stops_a_job_and_loses_nothing(request, name, tmp_path_facto
             run.start()
             assert run.wait() == 0, run.output
         check_same(job, str(seen / "out"))
+
+
+def test_a_job_waits_for_a_cluster_that_has_no_workers_yet(request, nodes, bucket):
+    job = chosen(request, "synthesize", quick=False)
+    for node in list(nodes.workers):
+        nodes.lose(node)
+    until(lambda: nodes.alive() == 1)
+    with closing(Run([*job.arguments, "--out", bucket], job.unit, nodes.joining)) as run:
+        until(lambda: "No node has a CPU; waiting for one." in run.output)
+        nodes.restore()
+        assert run.wait() == 0, run.output
+    check_same(job, bucket)

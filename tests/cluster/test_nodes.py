@@ -3,11 +3,9 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import pytest
 import yaml
 
@@ -25,14 +23,14 @@ def test_submitted_jobs_use_both_workers_and_store_no_secret(study, nodes):
     assert re.search(r"(\d+) chains from \1 inputs", study.synthesize.log)
     assert "2 cpu workers, ZeRO stage 2" in study.train.log
     assert len(study.sweep.result(study.sweep.reference)) >= 12
-    listed = httpx.get(f"{nodes.dashboard}/api/v0/actors?limit=1000").json()["data"]["result"]
+    listed = nodes.get("v0/actors?limit=1000")["data"]["result"]
     for kind in ("Replica", "RayTrainWorker"):
         assert len({a["node_id"] for a in listed["result"] if kind in a["class_name"]}) >= 2
     for job in (study.synthesize, study.train, study.sweep):
         assert SECRET not in job.log and "Traceback" not in job.log
         assert json.loads(storage.read(f"{job.reference}/run.json"))["complete"]
         assert not any(SECRET.encode() in storage.read(f) for f in storage.files(job.reference))
-    assert b"<svg" in storage.read(f"{study.sweep.reference}/report.html")
+    assert b"chrF" in storage.read(f"{study.sweep.reference}/report.html")
 
 
 def test_a_deployed_service_takes_its_adapter_from_s3(study, nodes, tmp_path):
@@ -41,10 +39,10 @@ def test_a_deployed_service_takes_its_adapter_from_s3(study, nodes, tmp_path):
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
 
     def serve(*arguments):
-        subprocess.run([SERVE, *arguments, "--address", nodes.dashboard], check=True, timeout=120)
+        nodes.run(SERVE, *arguments, "--address", nodes.dashboard)
 
     def is_running():
-        apps = httpx.get(f"{nodes.dashboard}/api/serve/applications/", timeout=60).json()
+        apps = nodes.get("serve/applications/")
         (app,) = apps["applications"].values()
         assert app["status"] != "DEPLOY_FAILED", app["message"]
         return app["status"] == "RUNNING"
@@ -77,6 +75,6 @@ def test_a_path_that_the_workers_cannot_see_is_refused(study, nodes, bucket, tmp
     elif unseen == "recording":  # One in the middle, which the first look passes over.
         path.write_bytes((tmp_path / "mini-33-00001.wav").read_bytes())
         manifest.write_text(manifest.read_text().replace("mini-33-00001.wav", str(path)))
-    done = earvox(*command, status=2, env=os.environ | {"RAY_ADDRESS": nodes.address})
+    done = earvox(*command, status=2, env=os.environ | nodes.joining)
     line = done.stderr.splitlines()[-1]
     assert str(path) in line and "workers cannot see it" in line

@@ -13,6 +13,7 @@ from earvox.errors import UserError
 from earvox.miniature.speech import write_corpus
 from earvox.pipelines import dataflow, stages
 from earvox.pipelines.cluster import Cluster, Placement
+from earvox.pipelines.passes import MOST_LOST, Passes
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import take_inventory
 from earvox.runs.shard import Ledger, Shard
@@ -29,7 +30,8 @@ def inventory(tmp_path_factory):
 def passes(monkeypatch, inventory, dies):
     """The ids that were translated, and those that were given up."""
 
-    def one_pass(cluster, plan, blocks, most_lost, in_flight):
+    def one_pass(cluster, plan, blocks):
+        most_lost = MOST_LOST
         for block in blocks:
             utterances, refusal = pickle.loads(zlib.decompress(*stages.unpacked(block)))
             ids = [utterance.id for utterance in utterances]
@@ -54,8 +56,19 @@ def test_only_what_kills_a_worker_alone_is_given_up(monkeypatch, inventory, plac
 
 
 def test_workers_that_always_die_stop_the_job(monkeypatch, inventory):
-    with pytest.raises(UserError, match="workers keep dying"):
+    with pytest.raises(UserError, match="workers keep failing"):
         passes(monkeypatch, inventory, lambda ids: True)
+
+
+def test_a_fault_that_meets_every_batch_is_named_in_the_first_pass(inventory):
+    sizes, fault = [], stages.Failure("KeyError: 'x'")
+
+    def one_pass(orders):
+        return sizes.append(len(orders)) or iter([fault] * len(orders))
+
+    with pytest.raises(UserError, match="KeyError: 'x'"):
+        list(Passes(one_pass, inventory.without(()), has_worked=False).until_done(10))
+    assert sizes == [10]
 
 
 def test_an_utterance_that_fits_no_memory_is_listed_and_tried_by_the_next_run(inventory, tmp_path):
@@ -77,7 +90,6 @@ def test_an_utterance_that_fits_no_memory_is_listed_and_tried_by_the_next_run(in
         for outcome in dataflow.outcomes(cluster, plan, inventory, set(), 2):
             folder.add(outcome.marked(inventory))
     assert sorted(pa.concat_tables(folder.tables())["id"].to_pylist()) == [first, rest[0]]
-    assert [(note["id"], note["reason"]) for note in folder.notes("rejected")] == [
-        (huge, dataflow.FATAL)
-    ]
+    (note,) = folder.notes("rejected")
+    assert note["id"] == huge and "makes a worker fail (RuntimeError" in note["reason"]
     assert folder.reconcile(inventory.fingerprints)[0] == {first, rest[0]}

@@ -1,11 +1,11 @@
 """COMET as a Ray Data stage: a pool of actors scores each distinct triple of texts once."""
 
-import json
 import logging
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+
+import pyarrow as pa
 
 from earvox.comet import checkpoint
 from earvox.comet.scorer import Scorer
@@ -13,7 +13,8 @@ from earvox.errors import UserError
 from earvox.metrics import comet_scores, sweep
 from earvox.metrics.comet_scores import Triple
 from earvox.pipelines.cluster import Cluster, Placement
-from earvox.pipelines.dataflow import QUEUED_BYTES, progress, ray_data
+from earvox.pipelines.dataflow import BLOCKWISE, QUEUED_BYTES, progress, ray_data, values
+from earvox.pipelines.stages import packed, unpacked
 from earvox.runs.folder import RunFolder
 from earvox.text import normalize
 
@@ -97,33 +98,32 @@ class _Replica:
         self._arguments = found, placement.device, placement.threads
         self._scorer: Scorer | None = None
 
-    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, block: pa.Table) -> pa.Table:
+        (triples,) = unpacked(block)
         try:  # Raised here, a failure would only make Ray try again.
             self._scorer = self._scorer or Scorer(*self._arguments)
-            reply = {"scores": self._scorer.score(json.loads(row["triples"]))}
-            return row | {"reply": json.dumps(reply)}
+            return packed(dict(zip(triples, self._scorer.score(triples), strict=True)))
         except Exception as error:
-            return row | {"reply": json.dumps({"problem": _reason(error)})}
+            return packed(UserError(_reason(error)))
 
 
 def _chunks(
     cluster: Cluster, found: checkpoint.CometCheckpoint, texts: Sequence[Triple]
 ) -> Iterator[dict[Triple, float]]:
-    data, placement = (
-        ray_data(cluster.ray, QUEUED_BYTES["cpu"]),
-        cluster.place(cluster.device("auto"), None, 1),
-    )
+    data = ray_data(cluster.ray, QUEUED_BYTES["cpu"])
+    placement = cluster.place(cluster.device("auto"), None, 1)
     size = CHUNK[placement.device]
-    rows = [{"triples": json.dumps(texts[i : i + size])} for i in range(0, len(texts), size)]
-    replicas = min(placement.replicas, len(rows))
-    results = data.from_items(rows, override_num_blocks=len(rows)).map(
+    blocks = [packed(texts[start : start + size]) for start in range(0, len(texts), size)]
+    replicas = min(placement.replicas, len(blocks))
+    results = data.from_blocks(blocks).map_batches(
         _Replica,
         fn_constructor_args=(found, placement),
+        max_restarts=0,  # A lost one leaves the sweep without COMET, and says how to add it.
         compute=data.ActorPoolStrategy(size=replicas, max_tasks_in_flight_per_actor=2),
         **placement.resources,
+        **BLOCKWISE,
     )
-    for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        for row in batch.to_pylist():
-            if "problem" in (reply := json.loads(row["reply"])):
-                raise UserError(reply["problem"])
-            yield dict(zip(map(tuple, json.loads(row["triples"])), reply["scores"], strict=True))
+    for scores in values(results):
+        if isinstance(scores, UserError):
+            raise scores
+        yield scores

@@ -1,9 +1,10 @@
-"""The driver's side of a Ray Data pipeline: batches go out, and those that get lost go again."""
+"""The driver's side of a Ray Data pipeline."""
 
 import logging
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,16 +14,13 @@ from earvox import storage
 from earvox.errors import UserError
 from earvox.pipelines import stages
 from earvox.pipelines.cluster import DECODER_CPUS, Cluster, unshared
+from earvox.pipelines.passes import MOST_LOST, Passes
 from earvox.runs.inventory import Inventory
 
-log = logging.getLogger(__name__)
 # Decoded audio that may wait for each replica. Ray's default would let it fill a third of memory.
 QUEUED_BYTES = {"cpu": 2**28, "cuda": 2**31}
 DECODERS = {"cpu": 1, "cuda": 4}  # for each replica
-MOST_LOST = 4  # batches of each replica. After more, a pass is given up.
-SPLIT = 8  # What a pass has left goes out in at least so many batches, which singles out a bad one.
-_BLOCKWISE = {"batch_size": 1, "batch_format": "pyarrow"}
-FATAL = "a worker ran out of memory or crashed on it, even alone"
+BLOCKWISE = {"batch_size": 1, "batch_format": "pyarrow"}
 
 
 def outcomes(
@@ -30,9 +28,10 @@ def outcomes(
 ) -> Iterator[stages.Outcome]:
     """Process the utterances that are not done, yielding each batch as it finishes."""
     left = inventory.without(done)
+    size = min(batch_size, -(-len(left.fingerprints) // plan.placement.replicas))
     cluster.check_shared(left.places)
     with progress(len(inventory.fingerprints), len(done), "utterances") as bar:
-        for outcome in _until_done(cluster, plan, left, batch_size):
+        for outcome in Passes(partial(_one_pass, cluster, plan), left, bool(done)).until_done(size):
             for uri in filter(None, outcome.unsettled.values()):
                 if cluster.has_other_nodes() and storage.is_local(uri) and storage.is_readable(uri):
                     raise unshared(uri)
@@ -40,49 +39,19 @@ def outcomes(
             bar.update(len(outcome.ids))
 
 
-def _until_done(
-    cluster: Cluster, plan: stages.Plan, left: Inventory, size: int
-) -> Iterator[stages.Outcome]:
-    """A batch is lost with its worker, whether that was killed or ran out of memory."""
-    marks, most_lost = left.fingerprints, MOST_LOST * plan.placement.replicas
-    size, again, refusal = min(size, -(-len(marks) // plan.placement.replicas)), False, None
-    while True:
-        finished, alone = 0, again and size == 1
-        rows = [stages.order(batch, refusal) for batch in left.batches(size)]
-        for outcome in _one_pass(cluster, plan, rows, most_lost, 1 if again else 2):
-            for name in outcome.ids:
-                del marks[name]
-            finished += 1
-            yield outcome
-        if not marks:
-            return
-        if refusal or (alone and not finished and len(marks) > most_lost):
-            raise UserError(
-                "the workers keep dying, even on single utterances; give them more memory (their"
-                " logs show with RAY_LOG_TO_DRIVER=1), and the same command resumes"
-            )
-        if alone and not finished:
-            refusal = FATAL
-            continue
-        too_large = finished < min(most_lost, len(rows) - finished)
-        size = max(1, min(size // 4 if too_large else size, len(marks) // SPLIT))
-        again = True
-        log.info("A worker was lost; %d utterances go again, %d at a time.", len(marks), size)
-
-
 def _one_pass(
-    cluster: Cluster, plan: stages.Plan, rows: list[pa.Table], most_lost: int, in_flight: int
-) -> Iterator[stages.Outcome]:
-    placement, replicas = plan.placement, min(plan.placement.replicas, len(rows))
+    cluster: Cluster, plan: stages.Plan, orders: list[pa.Table]
+) -> Iterator[stages.Outcome | stages.Failure]:
+    placement, replicas = plan.placement, min(plan.placement.replicas, len(orders))
     data = ray_data(cluster.ray, queued_bytes=replicas * QUEUED_BYTES[placement.device])
     results = (
-        data.from_blocks(rows)
+        data.from_blocks(orders)
         .map_batches(
             stages.decode,
             fn_args=(plan.read, plan.min_seconds, plan.max_seconds),
             num_cpus=DECODER_CPUS,
             max_retries=1,
-            **_BLOCKWISE,
+            **BLOCKWISE,
             compute=data.TaskPoolStrategy(size=replicas * DECODERS[placement.device]),
         )
         .map_batches(
@@ -93,17 +62,17 @@ def _one_pass(
             compute=data.ActorPoolStrategy(
                 min_size=min(replicas, placement.ready),
                 max_size=replicas,
-                max_tasks_in_flight_per_actor=in_flight,
+                max_tasks_in_flight_per_actor=2,
             ),
             **placement.resources,
-            **_BLOCKWISE,
+            **BLOCKWISE,
         )
     )
-    results.context.max_errored_blocks = most_lost
+    results.context.max_errored_blocks = MOST_LOST * replicas
     results.context.max_consecutive_actor_init_deaths = replicas
     try:
         for outcome in values(results):
-            if isinstance(outcome, Exception):
+            if isinstance(outcome, UserError):
                 raise outcome
             yield outcome
     except cluster.ray.exceptions.RayError as error:
@@ -112,8 +81,12 @@ def _one_pass(
 
 
 def values(dataset: Any) -> Iterator[Any]:
-    for rows in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        yield from stages.unpacked(rows)
+    """`iter_batches` has threads that outlive an early stop, and then abort the process."""
+    import ray
+
+    for bundle in dataset.iter_internal_ref_bundles():
+        for block in ray.get(bundle.block_refs):
+            yield from stages.unpacked(block)
 
 
 def ray_data(started: Any, queued_bytes: int) -> Any:

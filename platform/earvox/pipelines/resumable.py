@@ -64,7 +64,7 @@ class Resumable:
         done, retired = self._take_up()
         try:
             if len(done) < len(inventory.fingerprints):
-                self._store(outcomes(done))
+                self._store(outcomes, done)
         finally:
             rejected = folder.write_notes("rejected", map(asdict, inventory.rejections))
             self._save()
@@ -94,9 +94,9 @@ class Resumable:
         self._started = now
         self._folder.write_record(self._record)
 
-    def _store(self, outcomes: Iterable[Outcome]) -> None:
+    def _store(self, outcomes: Outcomes, done: set[str]) -> None:
         with closing(ShardWriter(self._folder)) as writer:
-            for outcome in outcomes:
+            for outcome in outcomes(done):
                 writer.add(outcome.marked(self.inventory))
                 self._record["timings"].update(
                     engine_seconds=outcome.engine_seconds,

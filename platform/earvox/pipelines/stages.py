@@ -27,7 +27,7 @@ from earvox.runs.shard import Shard
 Recordings = list[tuple[Utterance, Any]]  # each with what Plan.read gives
 Reader = Callable[[AudioSource, float], Sized]
 Process = Callable[[Any, Recordings], Shard]  # It takes what Plan.load gives.
-OUT_OF_MEMORY = re.compile("out of memory|allocate memory|bad_alloc", re.IGNORECASE)
+OUT_OF_MEMORY = re.compile("MemoryError|out of memory|allocate memory|bad_alloc", re.IGNORECASE)
 
 
 class Worker(Protocol):
@@ -46,6 +46,17 @@ class Plan:
     max_seconds: float
     process: Process
     read: Reader = audio.load
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Of one batch. Want of memory takes many forms, so any of them may pass in a smaller one."""
+
+    cause: str
+
+    @property
+    def is_memory(self) -> bool:
+        return bool(OUT_OF_MEMORY.search(self.cause))
 
 
 @dataclass
@@ -124,7 +135,7 @@ class Replica:
         import torch
 
         torch.set_num_threads(plan.placement.threads)
-        self._process = plan.process
+        self._process, self._has_failed = plan.process, False
         self._engine: Worker | UserError
         try:
             self._engine = plan.load()
@@ -133,15 +144,19 @@ class Replica:
         gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
 
     def __call__(self, block: pa.Table) -> pa.Table:
+        if self._has_failed:  # The engine may be in any state, so Ray has to start a new one.
+            os._exit(1)
         return _answer(self._outcome, block)
 
-    def _outcome(self, block: pa.Table) -> Outcome | Exception:
+    def _outcome(self, block: pa.Table) -> Outcome | Failure | UserError:
         if isinstance(engine := self._engine, UserError):
             return engine
-        if isinstance(batch := unpacked(block)[0], Exception):
+        if not isinstance(batch := unpacked(block)[0], Batch):
             return batch
         started, before = time.perf_counter(), engine.work()
+        self._has_failed = True
         shard = self._process(engine, batch.recordings)
+        self._has_failed = False
         shard.ledger.notes.setdefault("rejected", []).extend(map(asdict, batch.rejections))
         ids = [u.id for u, _ in batch.recordings] + [r.id for r in batch.rejections]
         seconds = time.perf_counter() - started
@@ -149,15 +164,15 @@ class Replica:
 
 
 def _answer(function: Callable[..., object], *arguments: Any) -> pa.Table:
-    """An error becomes the answer, for the driver to raise. Ray would just drop the batch."""
+    """An error becomes the answer, since Ray would drop the batch without a word."""
+    answer: object
     try:
         answer = function(*arguments)
     except UserError as error:
         answer = error
     except Exception as error:
-        if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
-            traceback.print_exc()
-            os._exit(1)  # An engine may be left in any state, so Ray has to start a new one.
-        failed = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
-        answer = stopped_by(error) if isinstance(error, OSError) else failed
+        traceback.print_exc()
+        answer = Failure(f"{type(error).__name__}: {error}".splitlines()[0][:200])
+        if isinstance(error, OSError) and not answer.is_memory:
+            answer = stopped_by(error)
     return packed(answer)

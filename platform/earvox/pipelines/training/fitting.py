@@ -33,6 +33,8 @@ SETTINGS = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # A preempted worker is just a lost one here.
     # The default of 2 s is added to each of the steps that start and end a run.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    # After a node is lost, Ray Train first waits this long for as many workers as before.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "10",
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
 

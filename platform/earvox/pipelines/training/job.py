@@ -94,6 +94,7 @@ class _Training:
 
     def _examples(self, features: Features, index: pa.Table) -> pa.Table:
         source, plan = self._source, self._plan
+        pa.default_memory_pool().release_unused()
         table, left_out = feeding.example_table(
             source.training_chains(),
             index,

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -38,19 +37,9 @@ class Source:
         wanted = pc.field("target_language").isin(self.languages) & (
             pc.field("margin") == self.margin
         )
-        ids, parts = set[str](), []
-        for table in folder.tables():
-            ids.update(table["id"].to_pylist())
-            parts.append(table.filter(wanted))
-        self._table = pa.concat_tables(parts).sort_by(
-            [("id", "ascending"), ("target_language", "ascending")]
-        )
-        self._marks = {
-            name: mark for ledger in folder.ledgers() for name, mark in ledger.inputs.items()
-        }
-        withheld = split.withheld(ids)  # of all rows, so that every language and margin agrees
+        self._table, withheld = _read(folder, wanted)
         self._withheld = set(withheld)
-        self.inventory = self._unchanged()
+        self.inventory, self._lapsed = self._unchanged(folder)
         usable = [name for name in withheld if name in self.inventory.fingerprints]
         self.selected = list(traces.chains(self.table(usable[: split.MAX_SELECTED])))
 
@@ -64,17 +53,15 @@ class Source:
             raise UserError(f"{name} has changed since it made {self._uri}; synthesize again")
         return model
 
-    def _unchanged(self) -> Inventory:
-        """The utterances whose audio is still what their chains were made from."""
+    def _unchanged(self, folder: RunFolder) -> tuple[Inventory, dict[str, str]]:
+        """The utterances whose audio is still what made their chains, and the others' old marks."""
         inventory = take_inventory(self._utterances(), "")
-        changed = {
-            name for name, mark in inventory.fingerprints.items() if self._marks[name] != mark
-        }
+        marks = (pair for ledger in folder.ledgers() for pair in ledger.inputs.items())
+        lapsed = {name: mark for name, mark in marks if inventory.fingerprints.get(name) != mark}
+        changed = lapsed.keys() & inventory.fingerprints.keys()
         reason = "the recording has changed since its chain was made; run that job again"
-        kept = inventory.without(changed)
-        return replace(
-            kept, rejections=[*kept.rejections, *(Rejection(n, reason) for n in changed)]
-        )
+        inventory.rejections += (Rejection(name, reason) for name in changed)
+        return inventory.without(changed), lapsed
 
     def _utterances(self) -> Iterator[Utterance]:
         last = None
@@ -99,7 +86,10 @@ class Source:
         return self.inventory.without({*self._withheld, *ids[most:]})
 
     def training_chains(self) -> Iterator[Chain]:
-        return traces.chains(self.table(self.inventory.fingerprints.keys() - self._withheld))
+        usable, chains = self.inventory.fingerprints, traces.chains(self._table)
+        return (
+            c for c in chains if (name := c.utterance.id) in usable and name not in self._withheld
+        )
 
     def withheld_identities(self) -> set[str]:
         chains = traces.chains(self.table(self._withheld & self.inventory.fingerprints.keys()))
@@ -108,7 +98,7 @@ class Source:
     def count(self) -> tuple[int, int]:
         """The chains to train on and their steps, whether or not their audio can still be had."""
         held = pc.field("id").isin(pa.array(self._withheld, pa.string()))
-        steps = self._table.filter(~held)["steps"]
+        steps = self._table.select(["id", "steps"]).filter(~held)["steps"]
         if not len(steps):
             raise UserError(TOO_FEW)
         return len(steps), pc.sum(pc.list_value_length(steps), min_count=0).as_py()
@@ -118,8 +108,19 @@ class Source:
         hashed = hashlib.sha256(ascii((self._revision, sorted(self._withheld))).encode())
         for batch in self._table.select(["id", "target_language", "steps"]).to_batches(1024):
             for row in batch.to_pylist():
-                hashed.update(ascii((row, self._marks[row["id"]])).encode())
+                mark = self.inventory.fingerprints.get(row["id"]) or self._lapsed[row["id"]]
+                hashed.update(ascii((row, mark)).encode())
         return hashed.hexdigest()[:16]
+
+
+def _read(folder: RunFolder, wanted: pc.Expression) -> tuple[pa.Table, list[str]]:
+    """The wanted chains, and the ids withheld of all rows, so that every language agrees."""
+    ids, parts = set[str](), []
+    for table in folder.tables():
+        ids.update(table["id"].to_pylist())
+        parts.append(table.filter(wanted))
+    order = [("id", "ascending"), ("target_language", "ascending")]
+    return pa.concat_tables(parts).sort_by(order), split.withheld(ids)
 
 
 def chosen(
