@@ -29,15 +29,15 @@ def brief(monkeypatch):
 
 
 def test_a_long_listing_with_any_names_takes_few_requests(s3_server, bucket, between):
-    names = [f"a talk+%20#{n}? 日本語 é.wav" for n in range(1100)]
+    names = [f"{n // 20}/{n // 5}/a talk+%20#{n}? 日本語 é.wav" for n in range(1100)]
     prefix = bucket.removeprefix("s3://test/")
     with ThreadPoolExecutor(4) as pool:
         put = s3_server.client.put_object
         list(pool.map(lambda n: put(Bucket="test", Key=f"{prefix}/{n}", Body=b"x"), names))
     utterances = list(read_corpora([bucket]))
     inventory = take_inventory(utterances, "en")
-    assert {storage.name(u.audio.uri) for u in inventory.utterances()} == set(names)
-    assert len(between.requests) < 60
+    assert {u.audio.uri.removeprefix(f"{bucket}/") for u in inventory.utterances()} == set(names)
+    assert len(between.requests) < 100
     (name, alone), *_ = take_inventory(utterances[-1:], "en").fingerprints.items()
     assert inventory.fingerprints[name] == alone and storage.read(utterances[-1].audio.uri) == b"x"
 

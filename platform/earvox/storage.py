@@ -88,9 +88,9 @@ def _listing(folder: str, recursive: bool) -> list[fs.FileInfo]:
     return list(system.get_file_info(selector))
 
 
-def infos(folder: str) -> dict[str, fs.FileInfo]:
-    """Of the objects directly in a folder on S3, by URI, at a request for each thousand."""
-    return {S3 + entry.path: entry for entry in _listing(folder, recursive=False)}
+def infos(folder: str) -> Iterator[tuple[str, fs.FileInfo]]:
+    """The objects under a folder on S3 with their URIs, at a request for each thousand."""
+    return ((S3 + entry.path, entry) for entry in _listing(folder, recursive=True) if entry.is_file)
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

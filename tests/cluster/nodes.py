@@ -15,7 +15,7 @@ import psutil
 from support import ROOT, free_port, until
 
 RAY = str(Path(sys.executable).with_name("ray"))
-WORKER = Path(__file__).with_name("worker_node.py")
+WORKER, SITE = (Path(__file__).with_name(name) for name in ("worker_node.py", "site"))
 # By default the head takes about 20 s to give a node up.
 QUICK = {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "1000"}
 
@@ -52,6 +52,8 @@ class Nodes:
         self._token = secrets.token_hex(32)
         authentication = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self._token}
         self._environment = os.environ | environment | QUICK | authentication
+        path = [str(SITE), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self._environment["PYTHONPATH"] = os.pathsep.join(path)
         self.joining = authentication | {"RAY_ADDRESS": self.address}  # a driver's variables
         options = {"port": port, "dashboard-port": dashboard, "temp-dir": scratch, "num-cpus": 0}
         options |= {"node-ip-address": "127.0.0.1", "object-store-memory": 10**9}

@@ -4,12 +4,12 @@
 """
 
 import json
+import signal
 import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
 
-import psutil
 import pytest
 import torch
 
@@ -29,8 +29,8 @@ def actor_killed(run, job, nodes, s3):
 
 
 def out_of_memory(run, job, nodes, s3):
-    (process := victim(nodes, job)[1]).rlimit(psutil.RLIMIT_DATA, (2**20, 2**20))
-    assert not survivors([process], 120)
+    (process := victim(nodes, job)[1]).send_signal(signal.SIGUSR2)  # See site/.
+    assert not survivors([process], 60)
 
 
 def node_killed(run, job, nodes, s3):

@@ -13,7 +13,7 @@ from earvox.errors import UserError
 from earvox.miniature.speech import write_corpus
 from earvox.pipelines import dataflow, stages
 from earvox.pipelines.cluster import Cluster, Placement
-from earvox.pipelines.passes import MOST_LOST, Passes
+from earvox.pipelines.passes import Passes
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import take_inventory
 from earvox.runs.shard import Ledger, Shard
@@ -31,7 +31,7 @@ def passes(monkeypatch, inventory, dies):
     """The ids that were translated, and those that were given up."""
 
     def one_pass(cluster, plan, blocks):
-        most_lost = MOST_LOST
+        most_lost = dataflow.MOST_LOST
         for block in blocks:
             utterances, refusal = pickle.loads(zlib.decompress(*stages.unpacked(block)))
             ids = [utterance.id for utterance in utterances]
@@ -67,7 +67,7 @@ def test_a_fault_that_meets_every_batch_is_named_in_the_first_pass(inventory):
         return sizes.append(len(orders)) or iter([fault] * len(orders))
 
     with pytest.raises(UserError, match="KeyError: 'x'"):
-        list(Passes(one_pass, inventory.without(()), has_worked=False).until_done(10))
+        list(Passes(one_pass, inventory.without(()), done=0).until_done(10))
     assert sizes == [10]
 
 

@@ -48,7 +48,11 @@ class Decoder:
         return max(fitting, self._family.prompter.context_tokens)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return self._head(hidden).float().index_fill_(1, self._masked, -torch.inf)
+        if hidden.dtype == torch.float32 or not hidden.is_cuda:
+            logits = self._head(hidden).float()
+        else:  # In bfloat16, margins would move in steps of 1/8.
+            logits = torch.mm(hidden, self._head.weight.T, out_dtype=torch.float32)
+        return logits.index_fill_(1, self._masked, -torch.inf)
 
     def read(self, prompts: Sequence[Prompt], wanted: Sequence[int]) -> Tensor:
         """The hidden states of each prompt's last `wanted` positions, in a row."""

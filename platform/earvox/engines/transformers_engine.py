@@ -29,6 +29,8 @@ from earvox.models.family import Family
 from earvox.prompts import prompt_length
 from earvox.records import BASE
 
+# On an H100 torch prefers it, but it plans anew for each shape, and ours rarely repeat.
+torch.backends.cuda.enable_cudnn_sdp(False)
 LOGIT_ROWS = 512  # Logits are as wide as the vocabulary: 311 MB for this many rows of the 7B.
 ROWS_PER_ENCODER_BATCH = {"cpu": 32, "cuda": 128}
 # Finished rows are dropped from a batch once they are this share of it, since that copies states.

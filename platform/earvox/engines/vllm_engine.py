@@ -45,7 +45,7 @@ class VllmEngine:
             **lora_settings(adapters, device),
         )
         self._llm.collective_rpc("earvox_attach", args=(pickle.dumps(checkpoint),))
-        self._tokens = 0
+        self._tokens, self._is_sound = 0, True
         self._calls = itertools.count()
 
     def work(self) -> Work:
@@ -141,14 +141,17 @@ class VllmEngine:
         hear: Callable[[int, Any], bool | None],
     ) -> None:
         """Pass each output to `hear`, which ends its request by returning True."""
+        if not self._is_sound:  # Its caches hold what a step was given, even if the step failed.
+            raise RuntimeError("vLLM has failed before, and has to be started again")
         engine, call = self._llm.llm_engine, next(self._calls)
         running = {f"{call}-{index}": index for index in range(len(requests))}
         unheard = set(running)
         try:
             self._add(zip(running, requests, strict=True), kind)
             while engine.has_unfinished_requests():
-                ended = []
-                for output in engine.step():
+                ended, self._is_sound = [], False
+                outputs, self._is_sound = engine.step(), True
+                for output in outputs:
                     self._tokens += len(output.outputs[0].token_ids)
                     if (name := output.request_id) in unheard:
                         unheard.remove(name)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from vllm.inputs.engine import mm_input
 from vllm.multimodal.inputs import (
@@ -48,11 +49,12 @@ class Inputs:
     def _item(self, block: Block) -> MultiModalKwargsItem:
         if block.key not in self._items:
             # The worker extension encodes the samples. vLLM counts positions from the frames.
+            samples = torch.from_numpy(np.require(block.samples, requirements="CW"))
+            frames = torch.tensor(mel_frames(block))
             fields = {
-                "samples": torch.tensor(block.samples),
-                "audio_feature_lengths": torch.tensor(mel_frames(block)),
+                # What is kept on the CPU goes to every worker with each request, even if cached.
+                "samples": MultiModalFieldElem(samples, MultiModalBatchedField()),
+                "audio_feature_lengths": MultiModalFieldElem(frames, _ON_CPU),
             }
-            self._items[block.key] = MultiModalKwargsItem(
-                {name: MultiModalFieldElem(data, _ON_CPU) for name, data in fields.items()}
-            )
+            self._items[block.key] = MultiModalKwargsItem(fields)
         return self._items[block.key]

@@ -22,7 +22,7 @@ ENVIRONMENT = {
 CONTEXT_TOKENS = 16_384  # holds 300 s of audio and its translation
 MAX_BLOCKS = 2048  # of audio in one prompt
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM has kernels for
-MAX_ACTIVE_LORAS = 8
+MAX_ACTIVE_LORAS = 24  # At rank 32, each takes 160 MB of the 7B's GPU.
 
 
 def lora_settings(adapters: Sequence[Adapter], device: str) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class LocalWaiter:
     def _judge(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
         own, wanted = paths.forced(requests)
         batch = paths.batch(own, self._languages, self._ears.frames, self._device)
-        emit, silent, _ = self._network(self._ears([path.blocks for path in own]), batch)
+        heard, on_gpu = self._ears([path.blocks for path in own]), self._device.type == "cuda"
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=on_gpu):  # as in training
+            emit, silent, _ = self._network(heard, batch)
         rows = zip(emit.tolist(), silent[:, 0].tolist(), wanted, strict=True)
         return [Verdict(odds[steps], quiet > SILENT_LOG_ODDS) for odds, quiet, steps in rows]

@@ -87,6 +87,11 @@ class Zero:
             "zero_optimization": zero | {name: {"device": "cpu"} for name in offloaded},
             "zero_force_ds_cpu_optimizer": False,
         }
+        if stage > 1 and base.dtype == torch.bfloat16:  # Else sums would depend on the workers.
+            config |= {
+                "data_types": {"grad_accum_dtype": "fp32"},
+                "communication_data_type": "fp32",
+            }
         self.adam, self._utils = _adam(loss), deepspeed.utils
         self.loss = deepspeed.initialize(model=loss, optimizer=self.adam, config=config)[0]
         self._shares = passes * dist.get_world_size()
@@ -101,7 +106,19 @@ class Zero:
         return self._utils.safe_get_full_optimizer_state(parameter, part)
 
     def write(self, parameter: Parameter, part: str, value: Tensor) -> None:
-        if part == WEIGHT:
+        if hasattr(parameter, "ds_id"):
+            self._write_share(parameter, part, value.flatten())
+        elif part == WEIGHT:
             self._utils.safe_set_full_fp32_param(parameter, value)
         else:
             self._utils.safe_set_full_optimizer_state(parameter, value, part)
+
+    def _write_share(self, parameter: Any, part: str, flat: Tensor) -> None:
+        """At stage 3. DeepSpeed's own way fails where the workers do not divide the parameter."""
+        size = parameter.ds_tensor.numel()
+        padded = torch.nn.functional.pad(flat, (0, size * dist.get_world_size() - len(flat)))
+        share = padded.view(-1, size)[dist.get_rank()]
+        if part == WEIGHT:
+            self._utils.safe_set_local_fp32_param(parameter, share)
+        else:
+            self._utils.safe_set_local_optimizer_state(parameter, share, part)

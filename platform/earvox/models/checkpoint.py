@@ -40,6 +40,11 @@ class Pretrained:
         except ValueError as error:
             raise UserError(f"{uri} is not valid JSON ({error}); restore the file") from error
 
+    @property
+    def places(self) -> list[str]:
+        """Its name, and that of the language model that a Bestow is built on."""
+        return [self.name, self.read("config.json").get("llm", self.name)]
+
     def source(self) -> tuple[str, str | None]:
         """The folder or hub name, and the revision, by which libraries find it on this machine."""
         folder = _folder(self.name)

@@ -7,6 +7,7 @@ import torch
 import transformers as hf
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.utils.checkpoint import checkpoint as recompute
 from transformers.models.qwen2_5_omni.modeling_qwen2_5_omni import Qwen2_5OmniAudioEncoder
 
 from earvox.blocks import Block
@@ -19,6 +20,9 @@ from earvox.vocabulary import Vocabulary
 
 # The published processor pads to 300 s. This much silence gives the same frames and floor.
 PADDING_FRAMES = 4
+# A training pass over more than 2,400 of the 7B's tokens computes each MLP again for its gradient,
+# since those are two thirds of what it would keep, and a GPU of 40 GB has no room for them.
+MOST_KEPT_VALUES = 2400 * 3584
 
 
 class Omni:
@@ -89,5 +93,7 @@ class Omni:
             q, k = (torch.addcmul(t * cos, t.roll(size // 2, -1), sin) for t in (q, k))
             mixed = attention.attend(index, q, k, v).flatten(1)
             x = attention.kept(index, x) + projections.o_proj(mixed)
-            x = x + layer.mlp(layer.post_attention_layernorm(x))
+            h = layer.post_attention_layernorm(x)
+            recomputed = torch.is_grad_enabled() and h.numel() > MOST_KEPT_VALUES
+            x = x + (recompute(layer.mlp, h, use_reentrant=False) if recomputed else layer.mlp(h))
         return decoder.norm(x)

@@ -58,4 +58,9 @@ def choose_engine(
     check_engine(engine, model)
     if settings.tensor_parallel > 1 and engine != "vllm":
         raise UserError("--tensor-parallel needs --engine vllm")
+    config = model.read("config.json")
+    text = config.get("thinker_config", {}).get("text_config", config)
+    heads = text.get("num_attention_heads") or text.get("decoder_attention_heads", 1)
+    if heads % settings.tensor_parallel:
+        raise UserError(f"--tensor-parallel has to divide the model's {heads} attention heads")
     return engine

@@ -26,7 +26,9 @@ WORKER_ENVIRONMENT = {"GOMP_SPINCOUNT": "10000"}
 # glibc would hand each batch's memory back to the system, and fault it in again for the next.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 MAX_THREADS = 8  # for one engine on a CPU; more cores serve better as more replicas
-DECODER_CPUS = 0.25  # What a CPU engine leaves unclaimed, so that audio decoding can run beside it.
+# What a replica leaves unclaimed, for audio decoding or a wait policy beside it. Were it more,
+# replicas could take each other's, and starve those.
+SPARE_CPUS = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Placement:
 
     @property
     def resources(self) -> dict[str, float]:
-        return {"num_cpus": self.threads - DECODER_CPUS, "num_gpus": self.gpus}
+        return {"num_cpus": self.threads - SPARE_CPUS, "num_gpus": self.gpus}
 
 
 class Cluster(ExitStack):

@@ -2,10 +2,11 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import tenacity
 
 from earvox.comet import checkpoint
 from earvox.comet.scorer import Scorer
@@ -81,16 +82,21 @@ def _score(
     folder: RunFolder, cluster: Cluster, found: checkpoint.CometCheckpoint, wanted: set[Triple]
 ) -> CometStatus:
     missing = wanted - comet_scores.saved(folder, found.revision).keys()
+    count = len(missing)
     if missing:
+        cluster.check_shared([found.name])
         log.info("Scoring with %s. Its first use on a machine installs COMET.", found.name)
-        with progress(len(missing), 0, "translations") as bar:
-            # Texts of like length need little padding.
-            ordered = sorted(missing, key=lambda texts: (sum(map(len, texts)), texts))
-            for scores in _chunks(cluster, found, ordered):
-                comet_scores.add(folder, found.revision, scores)
-                bar.update(len(scores))
+        lost = tenacity.retry_if_exception_type(cluster.ray.exceptions.RayError)
+        attempts = tenacity.Retrying(retry=lost, stop=tenacity.stop_after_attempt(3), reraise=True)
+        with progress(count, 0, "translations") as bar:
+            for attempt in attempts:
+                with attempt:
+                    for scores in _chunks(cluster, found, missing):
+                        comet_scores.add(folder, found.revision, scores)
+                        missing -= scores.keys()
+                        bar.update(len(scores))
     comet_scores.select(folder, found.name, found.revision)
-    return CometStatus(found.name, len(missing), len(wanted) - len(missing))
+    return CometStatus(found.name, count, len(wanted) - count)
 
 
 class _Replica:
@@ -108,17 +114,19 @@ class _Replica:
 
 
 def _chunks(
-    cluster: Cluster, found: checkpoint.CometCheckpoint, texts: Sequence[Triple]
+    cluster: Cluster, found: checkpoint.CometCheckpoint, triples: set[Triple]
 ) -> Iterator[dict[Triple, float]]:
     data = ray_data(cluster.ray, QUEUED_BYTES["cpu"])
     placement = cluster.place(cluster.device("auto"), None, 1)
+    # Texts of like length need little padding.
+    texts = sorted(triples, key=lambda triple: (sum(map(len, triple)), triple))
     size = CHUNK[placement.device]
     blocks = [packed(texts[start : start + size]) for start in range(0, len(texts), size)]
     replicas = min(placement.replicas, len(blocks))
     results = data.from_blocks(blocks).map_batches(
         _Replica,
         fn_constructor_args=(found, placement),
-        max_restarts=0,  # A lost one leaves the sweep without COMET, and says how to add it.
+        max_restarts=0,  # Else its chunks would wait for its restart, even for ever.
         compute=data.ActorPoolStrategy(size=replicas, max_tasks_in_flight_per_actor=2),
         **placement.resources,
         **BLOCKWISE,

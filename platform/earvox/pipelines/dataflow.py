@@ -1,5 +1,6 @@
 """The driver's side of a Ray Data pipeline."""
 
+import gc
 import logging
 import sys
 import warnings
@@ -13,13 +14,14 @@ from tqdm import tqdm
 from earvox import storage
 from earvox.errors import UserError
 from earvox.pipelines import stages
-from earvox.pipelines.cluster import DECODER_CPUS, Cluster, unshared
-from earvox.pipelines.passes import MOST_LOST, Passes
+from earvox.pipelines.cluster import SPARE_CPUS, Cluster, unshared
+from earvox.pipelines.passes import Passes
 from earvox.runs.inventory import Inventory
 
 # Decoded audio that may wait for each replica. Ray's default would let it fill a third of memory.
 QUEUED_BYTES = {"cpu": 2**28, "cuda": 2**31}
 DECODERS = {"cpu": 1, "cuda": 4}  # for each replica
+MOST_LOST = 4  # batches of each replica. After more, a pass is given up.
 BLOCKWISE = {"batch_size": 1, "batch_format": "pyarrow"}
 
 
@@ -31,10 +33,13 @@ def outcomes(
     size = min(batch_size, -(-len(left.fingerprints) // plan.placement.replicas))
     cluster.check_shared(left.places)
     with progress(len(inventory.fingerprints), len(done), "utterances") as bar:
-        for outcome in Passes(partial(_one_pass, cluster, plan), left, bool(done)).until_done(size):
-            for uri in filter(None, outcome.unsettled.values()):
-                if cluster.has_other_nodes() and storage.is_local(uri) and storage.is_readable(uri):
-                    raise unshared(uri)
+        for outcome in Passes(partial(_one_pass, cluster, plan), left, len(done)).until_done(size):
+            for name, uri in list(outcome.unsettled.items()):
+                if uri and storage.is_local(uri) and storage.is_file(uri):
+                    if not storage.is_readable(uri):
+                        del outcome.unsettled[name]  # Its fingerprint changes when it is.
+                    elif cluster.has_other_nodes():
+                        raise unshared(uri)
             yield outcome
             bar.update(len(outcome.ids))
 
@@ -42,6 +47,7 @@ def outcomes(
 def _one_pass(
     cluster: Cluster, plan: stages.Plan, orders: list[pa.Table]
 ) -> Iterator[stages.Outcome | stages.Failure]:
+    gc.collect()  # A pass that was given up holds its actors in a cycle of references.
     placement, replicas = plan.placement, min(plan.placement.replicas, len(orders))
     data = ray_data(cluster.ray, queued_bytes=replicas * QUEUED_BYTES[placement.device])
     results = (
@@ -49,7 +55,7 @@ def _one_pass(
         .map_batches(
             stages.decode,
             fn_args=(plan.read, plan.min_seconds, plan.max_seconds),
-            num_cpus=DECODER_CPUS,
+            num_cpus=0.5 if placement.gpus else SPARE_CPUS,
             max_retries=1,
             **BLOCKWISE,
             compute=data.TaskPoolStrategy(size=replicas * DECODERS[placement.device]),
@@ -97,6 +103,7 @@ def ray_data(started: Any, queued_bytes: int) -> Any:
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_no_progress_timeout_s = -1  # A node, a download or a talk may take hours.
     context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
         object_store_memory=queued_bytes
     )

@@ -16,9 +16,12 @@ from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Record, Resumable, Summarize
 from earvox.pipelines.settings import CorpusJob
 from earvox.runs.folder import RunFolder
+from earvox.training.plan import PAPER
 
 log = logging.getLogger(__name__)
-GPU_BATCH_FACTOR = 4
+# A GPU takes a CPU's batch for each this much beside the 7B's weights: its streams' share of the
+# cache. A batch that overflows the cache finds nothing in it, and computes each prompt again.
+BATCH_BYTES, RESERVED_BYTES, MOST_BATCHES = 16e9, 25e9, 4
 USUAL_STREAMS = 3  # for each utterance. With more, fewer utterances fit an engine's cache.
 
 
@@ -61,7 +64,7 @@ class Job(Resumable):
         self._longest = settings.longest_seconds(model.abilities.max_seconds)
         self.checkpoint = model
         # Files that the workers open, beside the audio.
-        self.needs = [model.name, *(part.uri for part in (*adapters, wait_policy) if part)]
+        self.needs = [*model.places, *(part.uri for part in (*adapters, wait_policy) if part)]
         self.engine = choices.choose_engine(settings, self.earlier, cluster, model)
 
     def settle(self, **chosen: Any) -> None:
@@ -91,10 +94,17 @@ class Job(Resumable):
         parts = self.engine, device, settings.tensor_parallel, self._adapters, self._wait_policy
         load = partial(Models, self.checkpoint, *parts)
         plan = stages.Plan(load, placement, settings.min_seconds, self._longest, process, read)
-        usual = self.checkpoint.abilities.batch_size * (GPU_BATCH_FACTOR if placement.gpus else 1)
-        size = settings.batch_size or batch_size(usual, streams)
+        size = settings.batch_size or batch_size(self._usual_size(placement.gpus), streams)
         log.info("Loading %s on %s (%s).", self.checkpoint.name, self.engine, device)
         return dataflow.outcomes(self._cluster, plan, self.inventory, done, size)
+
+    def _usual_size(self, gpus: int) -> int:
+        abilities = self.checkpoint.abilities
+        batches = MOST_BATCHES if gpus else 1
+        if gpus and abilities.habits == PAPER:
+            room = (self._cluster.gpu_bytes(gpus) - RESERVED_BYTES) // BATCH_BYTES
+            batches = max(1, min(MOST_BATCHES, int(room)))
+        return abilities.batch_size * batches
 
 
 def batch_size(usual: int, streams: int) -> int:

@@ -11,30 +11,30 @@ from earvox.pipelines.stages import Failure, Outcome, order
 from earvox.runs.inventory import Inventory
 
 log = logging.getLogger(__name__)
-MOST_LOST = 4  # batches of each replica. After more, a pass is given up.
-MOST_FATAL = 32  # utterances. If more kill their workers, the fault is not theirs.
+# If more utterances than both of these make their workers fail, the fault is not theirs.
+MOST_FATAL, FATAL_SHARE = 32, 0.002
 SPLIT = 8  # What a pass has left goes out in at least so many batches, which singles out a bad one.
 DIED = Failure("it died, perhaps out of memory")
 Pass = Callable[[list[pa.Table]], Iterator[Outcome | Failure]]
 
 
 class Passes:
-    def __init__(self, run: Pass, left: Inventory, has_worked: bool) -> None:
+    def __init__(self, run: Pass, left: Inventory, done: int) -> None:
         self._run, self._left, self._ids = run, left, left.fingerprints
-        self._has_worked, self._failures = has_worked, [DIED]
+        self._has_worked, self._failures = done > 0, [DIED]
+        self._most_fatal = max(MOST_FATAL, int(FATAL_SHARE * (done + len(self._ids))))
 
     def until_done(self, size: int) -> Iterator[Outcome]:
-        yield from self._attempt(orders := self._orders(size))
+        yield from self._attempt(self._orders(size))
         while count := len(self._ids):
-            is_too_large = count > size * max(len(orders) - MOST_LOST, len(orders) // 2)
-            size = max(1, min(size // 4 if is_too_large else size, count // SPLIT))
+            size = max(1, min(size // 2, count // SPLIT))
             log.info("A worker failed (%s); %d go again, %d at a time.", self._cause, count, size)
             orders = self._orders(size)
             random.Random(count).shuffle(orders)  # Else what ended the last pass would come first.
             yield from self._attempt(orders)
             if size == 1 and len(self._ids) == count:
                 break
-        if len(self._ids) <= MOST_FATAL:
+        if len(self._ids) <= self._most_fatal:
             yield from self._singly()
         if self._ids:
             raise self._stopped()
@@ -71,6 +71,6 @@ class Passes:
 
     def _stopped(self) -> UserError:
         return UserError(
-            f"the workers keep failing ({self._cause}); their logs show with RAY_LOG_TO_DRIVER=1,"
-            " and the same command resumes"
+            f"the workers keep failing ({self._cause}), as on {next(iter(self._ids))};"
+            " their logs show with RAY_LOG_TO_DRIVER=1, and the same command resumes"
         )

@@ -54,6 +54,10 @@ class Failure:
 
     cause: str
 
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(f"{type(error).__name__}: {error}".splitlines()[0][:200])
+
     @property
     def is_memory(self) -> bool:
         return bool(OUT_OF_MEMORY.search(self.cause))
@@ -141,6 +145,10 @@ class Replica:
             self._engine = plan.load()
         except UserError as error:  # Raised here, it would only make Ray start another actor.
             self._engine = error
+        except Exception as error:
+            self._engine = stopped_by(
+                OSError(f"a worker could not start ({Failure.of(error).cause})")
+            )
         gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
 
     def __call__(self, block: pa.Table) -> pa.Table:
@@ -172,7 +180,7 @@ def _answer(function: Callable[..., object], *arguments: Any) -> pa.Table:
         answer = error
     except Exception as error:
         traceback.print_exc()
-        answer = Failure(f"{type(error).__name__}: {error}".splitlines()[0][:200])
+        answer = Failure.of(error)
         if isinstance(error, OSError) and not answer.is_memory:
             answer = stopped_by(error)
     return packed(answer)

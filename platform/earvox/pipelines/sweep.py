@@ -64,7 +64,7 @@ def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
     calibrated = frozenset(islice(job.inventory.fingerprints, settings.calibration))
     sweep = Sweep(settings, decoding, points, lead_in, calibrated)
     summarize = partial(_write_calibration, folder)
-    job.needs += lead_in.recordings[:1]
+    job.needs += lead_in.recordings
     return job.run(sweep, len(points) * len(settings.to), summarize, audio.load_or_stream)
 
 

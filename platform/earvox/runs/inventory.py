@@ -6,6 +6,7 @@ import pickle
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import islice
@@ -15,7 +16,9 @@ from pyarrow import fs
 from earvox import storage
 from earvox.records import Rejection, Utterance
 
-SINGLE_REQUESTS = 16
+Version = tuple[int, int, bool]  # a file's size, its time of change, and whether it may be read
+SINGLE_REQUESTS = 16  # in an object's own folder, and twice as many for each level above it
+LEVELS = 3
 PACK = 1024  # utterances
 
 
@@ -72,23 +75,33 @@ def _batched(utterances: Iterator[Utterance], size: int) -> Iterator[list[Uttera
 
 
 class _Objects:
-    """Asks S3 about single objects, until so many lie in one folder that listing it is cheaper."""
+    """Asks S3 about single objects, until so many lie under a folder that listing it is cheaper."""
 
     def __init__(self) -> None:
-        self._asked = Counter[str]()
-        self._listed = lru_cache(maxsize=8)(storage.infos)
+        self._asked, self._known = Counter[str](), dict[str, Version]()
 
-    def info(self, uri: str) -> fs.FileInfo:
-        self._asked[folder := storage.parent(uri)] += 1
-        listed = self._listed(folder) if self._asked[folder] > SINGLE_REQUESTS else {}
-        return listed.get(uri) or storage.info(uri)
+    def version(self, uri: str) -> Version | None:
+        folder = uri
+        for level in range(LEVELS if uri not in self._known else 0):
+            if (folder := storage.parent(folder)) == "s3:":
+                break
+            self._asked[folder] += 1
+            if self._asked[folder] == SINGLE_REQUESTS * 2**level:
+                with suppress(OSError):  # A key may be good for part of it only.
+                    self._known.update((at, _of(info)) for at, info in storage.infos(folder))
+        if known := self._known.get(uri):
+            return known
+        return _of(info) if (info := storage.info(uri)).is_file else None
 
 
-def _version(objects: _Objects, uri: str) -> tuple[int, int, bool] | None:
+def _of(info: fs.FileInfo) -> Version:
+    return info.size, info.mtime_ns // 10**9 * 10**9, True  # Only a listing has parts of a second.
+
+
+def _version(objects: _Objects, uri: str) -> Version | None:
     """What changes when a file is replaced or made readable; None if there is no such file."""
     if uri.startswith(storage.S3):
-        info = objects.info(uri)  # Only a listing's times may have parts of a second.
-        return (info.size, info.mtime_ns // 10**9 * 10**9, True) if info.is_file else None
+        return objects.version(uri)
     try:
         status = os.stat(uri)  # noqa: PTH116
     except PermissionError:
@@ -98,7 +111,7 @@ def _version(objects: _Objects, uri: str) -> tuple[int, int, bool] | None:
     return status.st_size, status.st_mtime_ns, storage.is_readable(uri)
 
 
-def _fingerprint(utterance: Utterance, version: tuple[int, int, bool]) -> str:
+def _fingerprint(utterance: Utterance, version: Version) -> str:
     """Stored with each row, so its recipe is part of the format."""
     audio = utterance.audio
     place = audio.uri, audio.offset_seconds, audio.duration_seconds, audio.row, audio.channel

@@ -12,7 +12,7 @@ from earvox.errors import UserError
 from earvox.models.adapter import distinct
 from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import choices
-from earvox.pipelines.cluster import DECODER_CPUS, KEEP_MEMORY, WORKER_ENVIRONMENT, Cluster
+from earvox.pipelines.cluster import KEEP_MEMORY, SPARE_CPUS, WORKER_ENVIRONMENT, Cluster
 from earvox.policies import AlignAtt
 from earvox.prompts import Pair
 from earvox.serving.catalogue import Catalogue, named_adapters
@@ -49,7 +49,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
     catalogue = Catalogue(settings, checkpoint, adapters, waiting)
     engine = choices.choose_engine(settings, None, cluster, checkpoint)
     catalogue.run_on(engine)
-    cluster.check_shared([checkpoint.name, *(part.uri for part in (*found, waiting) if part)])
+    cluster.check_shared([*checkpoint.places, *(part.uri for part in (*found, waiting) if part)])
     device = cluster.device(settings.device)
     asked = settings.max_replicas or (settings.min_replicas if settings.min_replicas > 1 else None)
     placement = cluster.place(device, asked, settings.tensor_parallel)
@@ -94,7 +94,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
         elif placement.gpus:
             cluster.check_gpus(placement.gpus * settings.min_replicas + 1)
         load = partial(load_waiter, waiting, checkpoint, device)
-        own = {"num_cpus": DECODER_CPUS, "num_gpus": POLICY_GPUS * bool(placement.gpus)}
+        own = {"num_cpus": SPARE_CPUS, "num_gpus": POLICY_GPUS * bool(placement.gpus)}
         # A decoder has one call at a time, so this never asks for more replicas than they have.
         policy = scaled(WaitPolicy, own, 1, 1).bind(load, waiting.card.targets[0])
     decoders = scaled(Decoder, resources, settings.min_replicas, streams).bind(

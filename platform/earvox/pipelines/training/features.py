@@ -50,13 +50,15 @@ class Features:
         name = hashlib.sha256(made_by.encode()).hexdigest()[:12]
         self.folder = RunFolder(storage.join(parent, name))
 
-    def encode(self, cluster: Cluster, inventory: Inventory, longest: float) -> pa.Table:
+    def encode(
+        self, cluster: Cluster, inventory: Inventory, longest: float, gpus: int | None
+    ) -> pa.Table:
         """The INDEX of these utterances, after encoding those that are new."""
         with self.folder.locked("--features"):
             self._forget_deleted()
             done, _ = self.folder.reconcile(inventory.fingerprints)
             if len(done) < len(inventory.fingerprints):
-                self._encode(cluster, inventory, done, longest)
+                self._encode(cluster, inventory, done, longest, gpus)
             return pa.concat_tables(self.folder.tables()).combine_chunks()
 
     def _forget_deleted(self) -> None:
@@ -66,16 +68,22 @@ class Features:
                 storage.delete(shard)
 
     def _encode(
-        self, cluster: Cluster, inventory: Inventory, done: set[str], longest: float
+        self,
+        cluster: Cluster,
+        inventory: Inventory,
+        done: set[str],
+        longest: float,
+        gpus: int | None,
     ) -> None:
         cluster.check_shared([self.folder.uri])
         load = partial(load_encoder, self._model, self._device)
         process = partial(_store, self.folder.uri, self._block_seconds)
-        plan = stages.Plan(load, cluster.place(self._device, None, 1), 0, longest, process)
+        plan = stages.Plan(load, cluster.place(self._device, gpus, 1), 0, longest, process)
         log.info("Encoding the audio with %s (%s).", self._model.name, self._device)
         size = self._model.abilities.batch_size
         with closing(ShardWriter(self.folder)) as writer:
             for outcome in dataflow.outcomes(cluster, plan, inventory, done, size):
+                outcome.unsettled.clear()  # A training that resumes must find the same examples.
                 writer.add(outcome.marked(inventory))
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from earvox import storage
 from earvox.blocks import block_samples
 from earvox.decoding.session import HISTORY_TOKENS
+from earvox.errors import UserError
 from earvox.pipelines import dataflow
 from earvox.prompts import Pair
 from earvox.records import Chain, Rejection
@@ -113,7 +114,11 @@ class _Reader:
         self._feed, self._rank = feed, rank
 
     def __call__(self, row: dict[str, int]) -> dict[str, bytes]:
-        own = [self._feed.passes(update, self._rank) for update in range(row["start"], row["end"])]
+        own: object
+        try:
+            own = [self._feed.passes(at, self._rank) for at in range(row["start"], row["end"])]
+        except (OSError, UserError) as error:  # Ray would pass on only that something failed.
+            own = OSError(str(error))
         return {"batch": pickle.dumps(own, protocol=5)}
 
 
@@ -141,4 +146,6 @@ def stream(feed: Feed, updates: range, rank: int, device: str) -> Iterator[list[
         _Reader, fn_constructor_args=(feed, rank), num_cpus=0, compute=pool
     )
     for batch in dataflow.values(read):
+        if isinstance(batch, OSError):
+            raise batch
         yield from batch

@@ -6,6 +6,7 @@ import signal
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from earvox import storage
 from earvox.errors import UserError, stopped_by
 from earvox.pipelines import dataflow
 from earvox.pipelines.cluster import KEEP_MEMORY, WORKER_ENVIRONMENT, Cluster, Placement
-from earvox.pipelines.stages import OUT_OF_MEMORY
+from earvox.pipelines.stages import Failure
 from earvox.pipelines.training import loggers
 from earvox.pipelines.training.courses import Course
 from earvox.pipelines.training.feeding import Feed
@@ -84,7 +85,8 @@ def fit(
             bar.update(progress.update - bar.n)
 
         # On a cluster it goes on with the nodes that there are, and takes in those that join.
-        least = placement.replicas if cluster.is_private else 1
+        # But at stage 3 fewer may not hold the model.
+        least = placement.replicas if cluster.is_private or assignment.zero == 3 else 1
         return _run(assignment, placement, least, hear)
 
 
@@ -92,6 +94,7 @@ def _run(
     assignment: Assignment, placement: Placement, least: int, hear: Callable[["Progress"], None]
 ) -> list[Rejection]:
     """`hear` gets each update as it is done. After a lost worker, the unsaved ones repeat."""
+    from ray.exceptions import RayError
     from ray.train import TrainingFailedError
 
     scratch, on_interrupt = storage.join(assignment.folder, "ray"), signal.getsignal(signal.SIGINT)
@@ -102,11 +105,12 @@ def _run(
             trainer.fit()
         except SystemExit as error:  # Ray Train's answer to Ctrl-C, with status 0.
             raise KeyboardInterrupt from error
-        except TrainingFailedError as error:
+        except (TrainingFailedError, RayError) as error:
             raise _stopped(error) from error
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
-            assignment.news.put(None)
+            with suppress(RayError):
+                assignment.news.put(None)
     storage.delete_folder(scratch)
     for mistake in (item for item in troubles.result() if isinstance(item, UserError)):
         raise mistake
@@ -116,11 +120,12 @@ def _run(
 def _stopped(error: Exception) -> UserError:
     """When one worker fails the others do too, so the telling cause may be any of theirs."""
     failures = [*getattr(error, "worker_failures", {}).values()] or [error]
-    causes = [str(failure).strip().splitlines()[-1] for failure in failures]
-    if stores := [cause for cause in causes if cause.startswith(("OSError", "ConnectionError"))]:
-        return stopped_by(OSError(stores[0].partition(": ")[2]))
+    for failure in (failure for failure in failures if isinstance(failure, OSError)):
+        return stopped_by(failure)
+    causes = [Failure.of(failure) for failure in failures]
+    cause = next((cause for cause in causes if cause.is_memory), causes[0]).cause
     return UserError(
-        f"training stopped ({next(filter(OUT_OF_MEMORY.search, causes), causes[0])});"
+        f"training stopped ({cause});"
         " the same command resumes it, and a lower --micro-batch needs less memory"
     )
 

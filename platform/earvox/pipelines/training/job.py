@@ -77,7 +77,8 @@ class _Training:
         with attempt.timed("encoding"):
             # A short training needs no more of a large corpus than it can draw.
             wanted = source.trainable(plan.updates * plan.batch_size)
-            index = features.encode(self._cluster, wanted, source.made_with["max_seconds"])
+            gpus = settings.workers if placement.gpus else None
+            index = features.encode(self._cluster, wanted, source.made_with["max_seconds"], gpus)
             table = self._examples(features, index)
         with attempt.timed("training"):
             micro_batch = settings.micro_batch or settings.habits(source.model).micro_batch

@@ -76,7 +76,10 @@ class _Training:
         settings, source, plan = self._settings, self._source, self._course.plan
         table, trained_on, rejected = self._examples()
         self._attempt.take(table, len(source.selected), list(map(asdict, rejected)))
-        self._cluster.check_shared([*source.inventory.places, *self._noise[:1]])
+        models = [
+            storage.absolute(n) for n in (settings.model, settings.llm, settings.encoder) if n
+        ]
+        self._cluster.check_shared([*source.inventory.places, *self._noise, *models])
         placement = fitting.place(settings, plan, self._cluster)
         micro = settings.micro_batch or POLICY_HABITS[plan.size, bool(settings.llm)].micro_batch
         sizes, workers = table["duration_seconds"].to_numpy(), placement.replicas

@@ -9,7 +9,7 @@ import pyarrow as pa
 from earvox import audio, traces
 from earvox.blocks import block_samples
 from earvox.decoding.noise import recorded
-from earvox.errors import BadRecord
+from earvox.errors import BadRecord, Unreachable
 from earvox.records import Rejection
 from earvox.training import noises
 from earvox.training.order import Order
@@ -40,6 +40,8 @@ class TakesFeed:
         (chain,) = traces.chains(self.table.slice(self.order.chain(draw), 1))
         try:
             clean = take(draw, chain, audio.load(chain.utterance.audio))
+        except Unreachable as reason:  # Passed over, all of them could be, and nothing learned.
+            raise OSError(f"{reason}, for a worker: it is gone, or not on its node") from reason
         except BadRecord as reason:
             return Rejection(chain.utterance.id, str(reason))
         rng = np.random.default_rng([self.order.seed, draw, 0])

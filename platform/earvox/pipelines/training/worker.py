@@ -1,6 +1,7 @@
 """What each Ray Train worker runs."""
 
 import gc
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -47,6 +48,8 @@ def _train(job: Assignment) -> None:
     passes = feed.order.passes
     plan, checkpoint = job.course.plan, storage.join(job.folder, CHECKPOINT)
     device, mistakes = ray.train.torch.get_device(), []
+    if device.index is not None:  # DeepSpeed goes by it, and Ray sorts GPU 10 before GPU 2.
+        os.environ["LOCAL_RANK"] = str(device.index)
     try:
         require_shared(job.folder)
         networks, state = job.course.load(str(device)), files.read_checkpoint(checkpoint)
