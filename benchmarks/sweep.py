@@ -14,6 +14,7 @@ from typing import Any
 import click
 import numpy as np
 
+import enlarge
 from earvox import Translator
 from earvox.corpora import read_corpora
 from earvox.decoding.noise import LeadIn
@@ -86,6 +87,7 @@ def main(
     repeats: int,
     with_simuleval: bool,
 ) -> None:
+    enlarge.prepare(model)
     translator = Translator(model, adapter=adapter, engine=engine)
     opened = partial(translator.session, "de", protocol=protocol, policy=Confidence.name)
     setups = [opened(value=value).setup for value in Confidence.swept]

@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+import enlarge
 import stock_synthesis
 from earvox import traces
 from earvox.engine import Engine
@@ -75,6 +76,7 @@ def equal_share(tables: list[Any], commitments: dict[Any, list[int]]) -> float:
 @click.option("--repeats", default=3)
 def main(engine: Any, model: str, device: Any, count: int, repeats: int) -> None:
     os.environ.update(vllm_settings.ENVIRONMENT | dict(os.environ))
+    enlarge.prepare(model)
     checkpoint = find(model)
     loaded = load_engine(checkpoint, engine, device)
     translator = load_stock(checkpoint, engine, device)

@@ -1,4 +1,4 @@
-"""The sweep as users run it, on real Ray."""
+"""The sweep as users run it."""
 
 import csv
 import shutil

@@ -1,6 +1,7 @@
-"""The job as users run it, on real Ray."""
+"""The job as users run it: small ones in their own process, and a larger one on real Ray."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -51,7 +52,8 @@ def finished(tmp_path_factory):
     soundfile.write(root / "audio" / "long.flac", np.zeros(121 * 8000), 8000)
     command = ["synthesize", root / "audio", *OPTIONS, "--out", root / "out"]
     job = [sys.executable, ROOT / "jobs" / "synthesize.py", *command[1:]]
-    done = subprocess.run(job, capture_output=True, text=True, timeout=600)
+    environment = os.environ | {"RAY_TMPDIR": str(root)}
+    done = subprocess.run(job, capture_output=True, text=True, timeout=600, env=environment)
     assert done.returncode == 0, done.stderr
     return root, command, done
 
@@ -68,6 +70,10 @@ def test_bad_recordings_are_listed_and_the_others_translated(finished):
     assert len(found) == 8 and len({row["id"] for row in found}) == 2
     assert "8 chains from 6 inputs" in done.stdout and "mean lag" in done.stdout
     assert "6/6" in done.stderr
+
+
+def test_a_small_job_starts_no_ray(finished):
+    assert not (finished[0] / "ray").exists()
 
 
 def test_rows_lead_back_to_their_audio(finished):

@@ -1,5 +1,6 @@
 """The engines, and the choice between them."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -121,12 +122,13 @@ def load_encoder(checkpoint: Checkpoint, device: Device) -> "AudioEncoder":
 
 @contextmanager
 def loading(library: str, checkpoint: Pretrained, device: str) -> Iterator[None]:
-    import transformers
-
-    # Omni's configuration warns about its unused talker, and loading reports the talker's weights.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    gc.disable()  # Its passes over the libraries' objects are a fifth of the time to import them.
     try:
+        import transformers
+
+        # Omni's configuration warns about its unused talker, and loading reports its weights.
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         yield
     except UserError:
         raise
@@ -136,3 +138,5 @@ def loading(library: str, checkpoint: Pretrained, device: str) -> Iterator[None]
             f"{library} could not load {checkpoint.name} on {device} ({cause});"
             " check the model's files, --engine and --device"
         ) from error
+    finally:
+        gc.enable()

@@ -8,6 +8,7 @@ import torch
 from earvox import storage
 from earvox.engine import ScoreRequest, Verdict, in_batches
 from earvox.engines.ears import Ears
+from earvox.engines.transformers_engine import dtype_for
 from earvox.models import paths
 from earvox.models.wait_network import WaitNetwork
 from earvox.models.wait_policy import WEIGHTS, WaitPolicy
@@ -31,8 +32,9 @@ class LocalWaiter:
     def _judge(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
         own, wanted = paths.forced(requests)
         batch = paths.batch(own, self._languages, self._ears.frames, self._device)
-        heard, on_gpu = self._ears([path.blocks for path in own]), self._device.type == "cuda"
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=on_gpu):  # as in training
+        heard = self._ears([path.blocks for path in own])
+        half = dtype_for(self._device.type, training=True) == torch.bfloat16
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=half):  # as in training
             emit, silent, _ = self._network(heard, batch)
         rows = zip(emit.tolist(), silent[:, 0].tolist(), wanted, strict=True)
         return [Verdict(odds[steps], quiet > SILENT_LOG_ODDS) for odds, quiet, steps in rows]

@@ -57,7 +57,8 @@ def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:
             log.info("Loading %s and %s (%s).", speech.name, words.name, placement.device)
             load = partial(load_aligner, speech, words, placement.device)
             process = partial(_process, settings)
-            plan = stages.Plan(load, placement, settings.min_seconds, longest, process)
+            small = 0 if settings.replicas else BATCH_SIZE
+            plan = stages.Plan(load, placement, settings.min_seconds, longest, process, small=small)
             size = settings.batch_size or BATCH_SIZE
             return dataflow.outcomes(cluster, plan, job.inventory, done, size)
 

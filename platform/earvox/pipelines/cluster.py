@@ -54,17 +54,21 @@ class Cluster(ExitStack):
         self.is_private = self._address == "local" and not joined
 
     @cached_property
+    def _module(self) -> Any:
+        for name, value in (QUIET | PRIVATE if self.is_private else QUIET).items():
+            os.environ.setdefault(name, value)
+        import ray
+
+        return ray
+
+    @cached_property
     def ray(self) -> Any:
         if self._address.startswith(("http://", "https://")):
             raise UserError(
                 f"RAY_ADDRESS is a dashboard ({self._address}); use `ray job submit`,"
                 " or set it to the head's host:6379"
             )
-        for name, value in (QUIET | PRIVATE if self.is_private else QUIET).items():
-            os.environ.setdefault(name, value)
-        import ray
-
-        if not ray.is_initialized():
+        if not (ray := self._module).is_initialized():
             options = {"include_dashboard": False} if self.is_private else {}
             try:
                 ray.init(self._address, logging_level=logging.ERROR, **options)
@@ -121,6 +125,12 @@ class Cluster(ExitStack):
             )
 
     def _nodes(self) -> list[dict[str, Any]]:
+        if self.is_private and not self._module.is_initialized():  # It may never be needed.
+            from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+
+            return [
+                {"Resources": ResourceAndLabelSpec().resolve(True, "127.0.0.1").to_resource_dict()}
+            ]
         return [node for node in self.ray.nodes() if node["Alive"]]
 
     def _total(self, resource: str) -> int:

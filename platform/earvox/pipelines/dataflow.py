@@ -12,10 +12,9 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from earvox import storage
-from earvox.errors import UserError
 from earvox.pipelines import stages
 from earvox.pipelines.cluster import SPARE_CPUS, Cluster, unshared
-from earvox.pipelines.passes import Passes
+from earvox.pipelines.passes import Pass, Passes
 from earvox.runs.inventory import Inventory
 
 # Decoded audio that may wait for each replica. Ray's default would let it fill a third of memory.
@@ -32,8 +31,11 @@ def outcomes(
     left = inventory.without(done)
     size = min(batch_size, -(-len(left.fingerprints) // plan.placement.replicas))
     cluster.check_shared(left.places)
+    run: Pass = partial(_one_pass, cluster, plan)
+    if cluster.is_private and not plan.placement.gpus and len(left.fingerprints) <= plan.small:
+        run = partial(_here, plan)
     with progress(len(inventory.fingerprints), len(done), "utterances") as bar:
-        for outcome in Passes(partial(_one_pass, cluster, plan), left, len(done)).until_done(size):
+        for outcome in Passes(run, left, len(done)).until_done(size):
             for name, uri in list(outcome.unsettled.items()):
                 if uri and storage.is_local(uri) and storage.is_file(uri):
                     if not storage.is_readable(uri):
@@ -44,9 +46,22 @@ def outcomes(
             bar.update(len(outcome.ids))
 
 
+def _here(plan: stages.Plan, orders: list[pa.Table]) -> Iterator[stages.Answer]:
+    """The same stages in this process."""
+    replica = stages.Replica(plan)
+    try:
+        for order in orders:
+            decoded = stages.decode(order, plan.read, plan.min_seconds, plan.max_seconds)
+            yield (answer := stages.unpacked(replica(decoded))[0])
+            if isinstance(answer, stages.Failure):
+                return
+    finally:
+        gc.unfreeze()
+
+
 def _one_pass(
     cluster: Cluster, plan: stages.Plan, orders: list[pa.Table]
-) -> Iterator[stages.Outcome | stages.Failure]:
+) -> Iterator[stages.Answer]:
     gc.collect()  # A pass that was given up holds its actors in a cycle of references.
     placement, replicas = plan.placement, min(plan.placement.replicas, len(orders))
     data = ray_data(cluster.ray, queued_bytes=replicas * QUEUED_BYTES[placement.device])
@@ -77,10 +92,7 @@ def _one_pass(
     results.context.max_errored_blocks = MOST_LOST * replicas
     results.context.max_consecutive_actor_init_deaths = replicas
     try:
-        for outcome in values(results):
-            if isinstance(outcome, UserError):
-                raise outcome
-            yield outcome
+        yield from values(results)
     except cluster.ray.exceptions.RayError as error:
         if isinstance(error, cluster.ray.exceptions.RuntimeEnvSetupError):
             raise

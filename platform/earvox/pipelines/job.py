@@ -93,7 +93,10 @@ class Job(Resumable):
         placement = self._cluster.place(device, settings.replicas, settings.tensor_parallel)
         parts = self.engine, device, settings.tensor_parallel, self._adapters, self._wait_policy
         load = partial(Models, self.checkpoint, *parts)
-        plan = stages.Plan(load, placement, settings.min_seconds, self._longest, process, read)
+        limits = settings.min_seconds, self._longest
+        needs_ray = settings.replicas or self.engine == "vllm"  # vLLM never gives its memory back.
+        small = 0 if needs_ray else self.checkpoint.abilities.batch_size
+        plan = stages.Plan(load, placement, *limits, process, read, small)
         size = settings.batch_size or batch_size(self._usual_size(placement.gpus), streams)
         log.info("Loading %s on %s (%s).", self.checkpoint.name, self.engine, device)
         return dataflow.outcomes(self._cluster, plan, self.inventory, done, size)

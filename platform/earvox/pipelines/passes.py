@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 
 from earvox.errors import UserError
-from earvox.pipelines.stages import Failure, Outcome, order
+from earvox.pipelines.stages import Answer, Failure, Outcome, order
 from earvox.runs.inventory import Inventory
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 MOST_FATAL, FATAL_SHARE = 32, 0.002
 SPLIT = 8  # What a pass has left goes out in at least so many batches, which singles out a bad one.
 DIED = Failure("it died, perhaps out of memory")
-Pass = Callable[[list[pa.Table]], Iterator[Outcome | Failure]]
+Pass = Callable[[list[pa.Table]], Iterator[Answer]]
 
 
 class Passes:
@@ -55,6 +55,8 @@ class Passes:
     def _attempt(self, orders: list[pa.Table]) -> Iterator[Outcome]:
         self._failures = [DIED]
         for answer in self._run(orders):
+            if isinstance(answer, UserError):
+                raise answer
             if isinstance(answer, Outcome):
                 self._has_worked = True
                 for name in answer.ids:

@@ -46,6 +46,7 @@ class Plan:
     max_seconds: float
     process: Process
     read: Reader = audio.load
+    small: int = 0  # So many utterances take a CPU less time than Ray takes to start.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,9 @@ class Outcome:
         marks = {name: inventory.fingerprints[name] for name in self.ids}
         self.shard.ledger.inputs = marks | dict.fromkeys(self.unsettled, "")
         return self.shard
+
+
+Answer = Outcome | Failure | UserError
 
 
 def read_batch(
@@ -156,7 +160,7 @@ class Replica:
             os._exit(1)
         return _answer(self._outcome, block)
 
-    def _outcome(self, block: pa.Table) -> Outcome | Failure | UserError:
+    def _outcome(self, block: pa.Table) -> Answer:
         if isinstance(engine := self._engine, UserError):
             return engine
         if not isinstance(batch := unpacked(block)[0], Batch):
@@ -179,7 +183,8 @@ def _answer(function: Callable[..., object], *arguments: Any) -> pa.Table:
     except UserError as error:
         answer = error
     except Exception as error:
-        traceback.print_exc()
+        if os.environ.get("RAY_LOG_TO_DRIVER") != "0":
+            traceback.print_exc()
         answer = Failure.of(error)
         if isinstance(error, OSError) and not answer.is_memory:
             answer = stopped_by(error)

@@ -78,9 +78,9 @@ class Features:
         cluster.check_shared([self.folder.uri])
         load = partial(load_encoder, self._model, self._device)
         process = partial(_store, self.folder.uri, self._block_seconds)
-        plan = stages.Plan(load, cluster.place(self._device, gpus, 1), 0, longest, process)
+        placement, size = cluster.place(self._device, gpus, 1), self._model.abilities.batch_size
+        plan = stages.Plan(load, placement, 0, longest, process, small=size)
         log.info("Encoding the audio with %s (%s).", self._model.name, self._device)
-        size = self._model.abilities.batch_size
         with closing(ShardWriter(self.folder)) as writer:
             for outcome in dataflow.outcomes(cluster, plan, inventory, done, size):
                 outcome.unsettled.clear()  # A training that resumes must find the same examples.
