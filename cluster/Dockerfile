@@ -8,16 +8,18 @@ RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         ca-certificates ffmpeg libnuma1 openssh-client perl pipx rsync \
     && rm -rf /var/lib/apt/lists/* \
-    && install -d -o ubuntu -g ubuntu /opt/earvox
+    && install -d -o ubuntu -g ubuntu /opt/earvox /home/ubuntu/.ray
 
 # The base image's `ubuntu`, by number so that Kubernetes can tell that it is not root.
 USER 1000
 WORKDIR /opt/earvox
-ENV PATH=/opt/earvox/.venv/bin:$PATH \
+# The cluster launcher mounts Ray's token under the image's HOME.
+ENV HOME=/home/ubuntu \
+    PATH=/opt/earvox/.venv/bin:$PATH \
     RAY_USAGE_STATS_ENABLED=0 \
     VLLM_NO_USAGE_STATS=1
 
-COPY --chown=1000 pyproject.toml README.md ./
+COPY --chown=1000 pyproject.toml README.md LICENSE ./
 RUN pipx run uv sync --no-cache --python 3.11 --extra vllm --extra deepspeed --no-install-project
 
 COPY --chown=1000 platform platform

@@ -25,6 +25,14 @@ def pytest_addoption(parser):
     parser.addoption("--all-failures", action="store_true", help="every failure on every job")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Side by side, a folder's tests stay in one process, since they share costly fixtures."""
+    for item in items:
+        folder, *rest = item.path.relative_to(Path(__file__).parent).parts
+        item.add_marker(pytest.mark.xdist_group("-".join([folder, *rest * (folder == "jobs")])))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Real speech and corpus files, which are not ours to distribute."""

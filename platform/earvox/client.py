@@ -103,11 +103,9 @@ def step_of(message: dict[str, Any]) -> Step:
     return Step(message["end_seconds"], message["new"], speech, message["final"])
 
 
-def paced(
-    packets: Iterable[np.ndarray], rate: int = RATE, frame_seconds: float = 0.1
-) -> Iterator[np.ndarray]:
-    """The audio in frames, each at the time when a microphone would have recorded it."""
-    started, sent, size = time.monotonic(), 0, round(rate * frame_seconds)
+def paced(packets: Iterable[np.ndarray], rate: int = RATE) -> Iterator[np.ndarray]:
+    """The audio in frames of 0.1 s, each at the time when a microphone would have recorded it."""
+    started, sent, size = time.monotonic(), 0, round(rate / 10)
     for packet in packets:
         for frame in np.split(packet, range(size - sent % size, len(packet), size)):
             sent += len(frame)

@@ -4,12 +4,13 @@ import io
 import os
 import posixpath
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyarrow import fs
 
 from earvox import lease, s3
@@ -86,11 +87,6 @@ def _listing(folder: str, recursive: bool) -> list[fs.FileInfo]:
     system, path = locate(folder)
     selector = fs.FileSelector(path, allow_not_found=True, recursive=recursive)
     return list(system.get_file_info(selector))
-
-
-def infos(folder: str) -> Iterator[tuple[str, fs.FileInfo]]:
-    """The objects under a folder on S3 with their URIs, at a request for each thousand."""
-    return ((S3 + entry.path, entry) for entry in _listing(folder, recursive=True) if entry.is_file)
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
@@ -203,6 +199,14 @@ def write(uri: str, data: bytes) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_table(uri: str, table: pa.Table, footer: Mapping[bytes, str] | None = None) -> None:
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, table.schema, compression="zstd") as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata(footer or {})
+    write(uri, sink.getvalue().to_pybytes())
 
 
 def delete_folder(uri: str) -> None:

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,11 +46,12 @@ class Translator:
         *,
         adapter: Name | None = None,
         wait_policy: Name | None = None,
-        engine: EngineName | None = None,
-        device: Device | None = None,
+        engine: EngineName | Literal["auto"] | None = None,
+        device: Device | Literal["auto"] | None = None,
     ) -> None:
         self._adapters = [find_adapter(os.fspath(adapter))] if adapter else []
-        self._engine_name, self._device = engine, device
+        self._engine_name = None if engine == "auto" else engine
+        self._device = None if device == "auto" else device
         name, waiting = (os.fspath(given) if given else None for given in (model, wait_policy))
         self._wait_policy = find_wait_policy(waiting, name)
         named = (
@@ -59,8 +60,8 @@ class Translator:
         self.checkpoint = named or self._default_model()
         for found in filter(None, [*self._adapters, self._wait_policy]):
             found.check_base(self.checkpoint)
-        if engine:
-            check_engine(engine, self.checkpoint)
+        if self._engine_name:
+            check_engine(self._engine_name, self.checkpoint)
         self._lock = threading.RLock()
 
     def _default_model(self) -> checkpoint.Checkpoint:

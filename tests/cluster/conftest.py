@@ -39,7 +39,7 @@ class Study:
 
     def __init__(self, nodes, folder, length):
         self._nodes, self._length = nodes, length
-        for file in write_corpus(folder, 40 * length, seed=31).parent.iterdir():
+        for file in write_corpus(folder, 40 if length == 1 else 400, seed=31).parent.iterdir():
             storage.write(f"{HOME}/corpus/{file.name}", file.read_bytes())
 
     def _submit(self, actor, unit, stride, *arguments):
@@ -64,7 +64,7 @@ class Study:
     def sweep(self):
         options = ["--adapter", self.train.reference, "--allow-trained-on", "--to", "de"]
         options += ["--values=0,2", "--no-comet", "--batch-size", 1]
-        options += ["--limit", 6] * (self._length == 1)
+        options += ["--limit", 6 if self._length == 1 else 200]
         return self._submit("MapWorker", "utterances", 5, "sweep", f"{HOME}/corpus", *options)
 
 

@@ -42,9 +42,11 @@ class Run:
     def output(self):
         return bytes(self._output).decode(errors="replace")
 
+    def counts(self):
+        return [int(count) for count, unit in BAR.findall(self.output) if unit == self._unit]
+
     def done(self):
-        counts = [int(count) for count, unit in BAR.findall(self.output) if unit == self._unit]
-        return max(counts, default=None)
+        return max(self.counts(), default=None)
 
     def advance(self, count):
         """Wait until it has done so much more. False if it stops first."""

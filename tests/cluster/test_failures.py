@@ -1,6 +1,6 @@
 """Whatever befalls a job in the middle, its result is that of an undisturbed run.
 
-`--all-failures -s` tries every failure on every job, and prints what came of each.
+`-n0 -s --all-failures` tries every failure on every job, and prints what came of each.
 """
 
 import json
@@ -58,8 +58,12 @@ def second_run(run, job, nodes, s3):
 
 
 def driver_killed(run, job, nodes, s3):
+    done = run.done()
     run.close()
     run.start()
+    assert run.advance(1) and "Encoding" not in run.output, run.output
+    if job.unit == "updates":  # It does not begin again.
+        assert done - 2 * job.stride <= min(filter(None, run.counts()))
 
 
 QUICK = {

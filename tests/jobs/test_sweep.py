@@ -12,8 +12,8 @@ import pytest
 from earvox import Translator, audio
 from earvox.errors import UserError
 from earvox.miniature.speech import write_corpus
-from earvox.models.adapter import audio_identity
 from earvox.records import AudioSource, Step
+from earvox.runs.identities import audio_identity
 from support import ROOT, earvox, json_lines, miniature_adapter, refusal, require, rows, whole
 
 

@@ -4,12 +4,8 @@ import csv
 import json
 import re
 import shutil
-import subprocess
-import sys
-import time
 
 import numpy as np
-import psutil
 import pytest
 import safetensors.torch
 import soundfile
@@ -18,10 +14,10 @@ import torch
 from earvox import Translator
 from earvox.engines import vllm_engine
 from earvox.miniature.speech import write_corpus
-from earvox.models.adapter import audio_identity
 from earvox.pipelines.training.source import Source
 from earvox.records import AudioSource
-from support import ROOT, earvox, json_lines, refusal, require, rows, speeches, survivors, whole
+from earvox.runs.identities import audio_identity
+from support import earvox, json_lines, refusal, require, rows, speeches, whole
 
 RECIPE = """
 model: miniature
@@ -45,11 +41,6 @@ def study(tmp_path_factory):
     manifest.write_text(manifest.read_text() + '{"id": "long", "audio": "long.wav"}\n')
     (root / "recipe.yaml").write_text(RECIPE)
     return root, root / "out/adapters/de-zh-margin0", earvox("run", root / "recipe.yaml")
-
-
-def final_weights(out):
-    (file,) = out.glob("training/*/candidates/*40/adapter_model.safetensors")
-    return safetensors.torch.load_file(file)
 
 
 def losses(out):
@@ -123,38 +114,9 @@ def test_vllm_takes_the_folder_as_it_is_and_writes_the_same_text(study, monkeypa
     )
 
 
-def test_a_lost_worker_and_a_killed_job_change_no_weight(study, tmp_path, capsys):
-    root, undisturbed, _ = study
-    command = ["train", root / "out/chains", *SAME, "--checkpoint-every", 4, "--out", tmp_path]
-    script = [sys.executable, ROOT / "jobs/train.py", *command[1:]]
-    job = psutil.Popen(list(map(str, script)), stderr=subprocess.DEVNULL)
-
-    def wait_for(update):
-        deadline = time.monotonic() + 300
-        while not any(int(row["training_iteration"]) >= update for row in losses(tmp_path)):
-            assert job.poll() is None and time.monotonic() < deadline
-            time.sleep(0.02)
-
-    try:
-        wait_for(6)
-        children = job.children(recursive=True)
-        [child for child in children if child.name().startswith("ray::RayTrainW")][-1].kill()
-        wait_for(22)
-        children = job.children(recursive=True)
-    finally:
-        job.kill()
-        job.wait()
-    for survivor in survivors(children, seconds=5):
-        survivor.kill()
-    assert not (tmp_path / "adapter").exists()
+def test_other_settings_into_the_same_folder_are_refused(study, capsys):
+    command = ["train", study[0] / "out/chains", *SAME, "--out", study[1]]
     assert "--rank 8, not 16" in refusal(capsys, *command, "--rank", 16)
-    before = len(losses(tmp_path))
-    done = earvox(*command, "--workers", 1, "--zero", 0)
-    assert "Encoding" not in done.stderr and f"Adapter: {tmp_path}/adapter" in done.stdout
-    assert int(losses(tmp_path)[before]["training_iteration"]) > 20
-    torch.testing.assert_close(
-        final_weights(tmp_path), final_weights(undisturbed), atol=2e-4, rtol=0
-    )
 
 
 def test_a_recording_that_changed_since_its_chain_is_left_out(study, tmp_path):

@@ -35,7 +35,15 @@ _FOR_TALKS = (
     f"  [default: the one that last scored DIR, else {DEFAULT_MODEL}]",
 )
 @click.option("--no-comet", is_flag=True, help="Score nothing new with COMET.")
-def score(folder: str, comet: str | None, no_comet: bool) -> None:
+@click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="COMET's."
+)
+@click.option(
+    "--replicas", type=click.IntRange(1), help="Copies of COMET.  [default: as many as fit]"
+)
+def score(
+    folder: str, comet: str | None, no_comet: bool, device: str, replicas: int | None
+) -> None:
     """Score a sweep's saved traces, and write its scores.csv and report again."""
     if comet is not None and (no_comet or not comet):
         raise UserError("give either --comet with a model's name, or --no-comet")
@@ -48,7 +56,7 @@ def score(folder: str, comet: str | None, no_comet: bool) -> None:
     with run.locked(), Cluster() as cluster:
         earlier = comet_scores.read(run)
         model = comet or (earlier.model if earlier else DEFAULT_MODEL)
-        result = job.run(run, cluster, None if no_comet else model)
+        result = job.run(run, cluster, None if no_comet else model, device, replicas)
     print_scores(result, warn=not comet)
     if comet and result.comet.problem:
         raise UserError(result.comet.problem)

@@ -36,10 +36,12 @@ def translate(file: str, form: str, **given: Any) -> None:
     """
     options.require(given, to="de")
     from earvox.audio.live import ReadAhead
+    from earvox.engines import engine_for
     from earvox.output import write_steps
     from earvox.translator import Translator
 
-    given = {name: value for name, value in given.items() if value not in (None, "auto")}
+    given = {name: value for name, value in given.items() if value is not None}
+    given["engine"] = engine_for(given.get("engine", "auto"), [given.get("policy")])
     parts = "model", "adapter", "wait_policy", "engine", "device"
     loading = {name: given.pop(name, None) for name in parts}
     try:

@@ -40,7 +40,8 @@ def cache_folder() -> Path:
 def python() -> Path:
     """The environment's interpreter. One process makes it while the others wait."""
     wanted = [*REQUIREMENTS, f"torch=={version('torch').partition('+')[0]}"]
-    name = hashlib.sha256(repr((wanted, sys.version_info[:2])).encode()).hexdigest()[:12]
+    made_by = wanted, sys.version_info[:2], *filter(None, [variables().get("UV_TORCH_BACKEND")])
+    name = hashlib.sha256(repr(made_by).encode()).hexdigest()[:12]
     folder = cache_folder() / f"comet-{name}"
     interpreter, complete = folder / "bin" / "python", folder / "complete"
     if complete.exists() and interpreter.exists():  # The cache may be a read-only part of an image.
@@ -80,6 +81,8 @@ def _make(folder: Path, wanted: list[str]) -> None:
 def variables() -> dict[str, str]:
     """This process's variables, with its index and certificates also under the names uv reads."""
     found = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    if (build := version("torch").partition("+")[2]).startswith(("cu", "rocm")):
+        found.setdefault("UV_TORCH_BACKEND", build)  # That is what suits the machine's driver.
     pip = _pip_settings()
     for setting, names in _FROM_PIP.items():
         if pip.get(setting) and not any(name in found for name in names):

@@ -1,10 +1,10 @@
 """The engines, and the choice between them."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from earvox.engine import Engine, Waiter
 from earvox.errors import UserError
@@ -12,6 +12,7 @@ from earvox.models.abilities import BESTOW
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint, Pretrained
 from earvox.models.wait_policy import WaitPolicy
+from earvox.policies import AlignAtt
 from earvox.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -22,11 +23,28 @@ if TYPE_CHECKING:
 
 EngineName = Literal["vllm", "transformers"]
 Device = Literal["cpu", "cuda"]
+Loaded = TypeVar("Loaded")
 
 
 def default_engine(checkpoint: Checkpoint, device: Device) -> EngineName:
     fits = device == "cuda" and "vllm" in checkpoint.abilities.engines
     return "vllm" if fits and find_spec("vllm") else "transformers"
+
+
+def engine_for(asked: str, policies: Iterable[str | None]) -> str:
+    """AlignAtt reads attention, which vLLM does not show."""
+    attends = any((policy or "").startswith(AlignAtt.name) for policy in policies)
+    return "transformers" if asked == "auto" and attends else asked
+
+
+def started(load: Callable[[], Loaded], threads: int) -> Loaded:
+    """What a worker holds for the rest of its life."""
+    import torch
+
+    torch.set_num_threads(threads)
+    loaded = load()
+    gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
+    return loaded
 
 
 def local_gpu_bytes() -> int:

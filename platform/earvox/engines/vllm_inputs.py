@@ -49,7 +49,7 @@ class Inputs:
     def _item(self, block: Block) -> MultiModalKwargsItem:
         if block.key not in self._items:
             # The worker extension encodes the samples. vLLM counts positions from the frames.
-            samples = torch.from_numpy(np.require(block.samples, requirements="CW"))
+            samples = torch.from_numpy(np.require(block.samples, requirements=["C", "W"]))
             frames = torch.tensor(mel_frames(block))
             fields = {
                 # What is kept on the CPU goes to every worker with each request, even if cached.

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from earvox import storage
 from earvox.errors import UserError
@@ -62,10 +61,8 @@ def saved(folder: RunFolder, revision: str) -> dict[Triple, float]:
 def add(folder: RunFolder, revision: str, scores: Mapping[Triple, float]) -> None:
     rows = [dict(zip(_TEXTS, texts, strict=True), score=score) for texts, score in scores.items()]
     schema = pa.schema(dict.fromkeys(_TEXTS, pa.string()) | {"score": pa.float64()})
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, schema), sink, compression="zstd")
     uri = folder.path(PART, revision, f"{uuid.uuid4().hex}.parquet")
-    storage.write(uri, sink.getvalue().to_pybytes())
+    storage.write_table(uri, pa.Table.from_pylist(rows, schema))
 
 
 def select(folder: RunFolder, model: str, revision: str) -> None:

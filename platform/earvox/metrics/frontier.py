@@ -84,14 +84,14 @@ def estimate(rows: Array, utterances: int) -> Estimate | None:
 
 
 def frontiers(
-    curves: Sequence[Sequence[Series]], latency: str = "laal", comet: bool = False, seed: int = 0
+    curves: Sequence[Sequence[Series]], latency: str = "laal", comet: bool = False
 ) -> list[Frontier]:
     """Resample all curves with the same draws of utterances, which pairs their differences."""
     points = [series for curve in curves for series in curve]
     if any(series.cases != points[0].cases for series in points):
         raise ValueError("only series of the same cases can be compared")
     columns = [np.column_stack([s[latency], s.comet if comet else s.chrf]) for s in points]  # type: ignore[list-item]
-    totals = _resampled_totals(np.hstack(columns), seed).reshape(RESAMPLES + 1, len(points), -1)
+    totals = _resampled_totals(np.hstack(columns)).reshape(RESAMPLES + 1, len(points), -1)
     means = totals / len(points[0].cases)
     qualities = means[..., 1] if comet else quality.chrf(totals[..., 1:])
     cuts = np.cumsum([len(curve) for curve in curves])[:-1]
@@ -100,8 +100,8 @@ def frontiers(
     return list(map(Frontier, np.hsplit(latencies, cuts), np.hsplit(qualities, cuts)))
 
 
-def _resampled_totals(rows: Array, seed: int) -> Array:
-    random, count = np.random.default_rng(seed), len(rows)
+def _resampled_totals(rows: Array) -> Array:
+    random, count = np.random.default_rng(0), len(rows)
     draws = (
         random.multinomial(count, np.full(count, 1 / count), _AT_ONCE).astype(float)
         for _ in range(RESAMPLES // _AT_ONCE)

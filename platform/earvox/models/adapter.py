@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import pydantic
@@ -13,7 +12,6 @@ from earvox import storage
 from earvox.errors import UserError
 from earvox.models.checkpoint import Checkpoint, digest
 from earvox.prompts import INSTRUCTION, SINGLE_TURN, SYSTEM, ProtocolName
-from earvox.records import AudioSource, Utterance
 
 FORMAT_VERSION = 1
 WEIGHTS = "adapter_model.safetensors"
@@ -23,7 +21,6 @@ TRAINED_ON = "trained_on.txt"  # one `audio_identity` a line
 # PEFT settings under which an adapter is more than plain low-rank matrices of one scale.
 UNSUPPORTED = ("use_dora", "lora_bias", "modules_to_save", "rank_pattern", "alpha_pattern")
 PROMPT_DIGEST = hashlib.sha256(f"{SYSTEM}\n{INSTRUCTION}".encode()).hexdigest()[:16]
-SAMPLE_BYTES = 2**15
 
 
 class Card(pydantic.BaseModel, frozen=True):
@@ -98,24 +95,3 @@ def distinct(adapters: Iterable[Adapter | None]) -> list[Adapter]:
 def _json(folder: str, file: str) -> dict[str, Any]:
     uri = storage.join(folder, file)
     return dict(json.loads(storage.read(uri))) if storage.is_file(uri) else {}
-
-
-def identities(utterances: Iterable[Utterance]) -> dict[str, str]:
-    """Each one's `audio_identity`, by id."""
-    found: dict[str, str] = {}
-    remaining = iter(utterances)
-    while some := {u.id: u.audio for u in islice(remaining, 1024)}:
-        found.update(zip(some, storage.overlapped(audio_identity, [*some.values()]), strict=True))
-    return found
-
-
-def audio_identity(source: AudioSource) -> str:
-    """Equal for one recording under any id, name or folder, from a sample of its file's bytes."""
-    try:
-        with storage.open_file(source.uri) as file:
-            size = file.size()
-            sample = file.read_at(SAMPLE_BYTES, max(0, size - SAMPLE_BYTES) // 2)
-    except (PermissionError, IsADirectoryError, FileNotFoundError):
-        return ""  # It will be rejected when it is decoded.
-    place = f"{size} {source.offset_seconds:.2f} {source.row} {source.channel}"
-    return hashlib.blake2b(place.encode() + sample, digest_size=10).hexdigest()

@@ -4,8 +4,8 @@ import hashlib
 import json
 import tempfile
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import filelock
@@ -75,8 +75,7 @@ class Checkpoint(Pretrained):
 
     def family(self) -> Any:
         """A Family, or a Bestow, which has an engine of its own."""
-        module, _, name = self.abilities.family.rpartition(".")
-        return getattr(import_module(module), name)(self)
+        return resolve_name(self.abilities.family)(self)
 
 
 def default_model(gpu_bytes: int) -> str:

@@ -1,6 +1,5 @@
 """A wait policy's folder: its weights, and the model that it stands in front of."""
 
-import json
 from dataclasses import dataclass
 
 import pydantic
@@ -67,7 +66,7 @@ def find_wait_policy(name: str | None, model: str | None = None) -> WaitPolicy |
 
 def read(uri: str) -> WaitPolicy:
     try:
-        card = PolicyCard.model_validate(json.loads(storage.read(storage.join(uri, CARD))))
+        card = PolicyCard.model_validate_json(storage.read(storage.join(uri, CARD)))
     except ValueError as error:
         raise UserError(f"{storage.join(uri, CARD)} is damaged; restore it") from error
     if card.format_version > FORMAT_VERSION:

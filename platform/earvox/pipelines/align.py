@@ -1,7 +1,6 @@
 """The alignment job: transcripts and translations in, token times out, as chains."""
 
 import logging
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,7 +20,7 @@ from earvox.pipelines.settings import CorpusJob
 from earvox.pipelines.synthesize import lags
 from earvox.records import Rejection, Utterance
 from earvox.runs.folder import RunFolder
-from earvox.runs.shard import Ledger, Shard
+from earvox.runs.shard import Shard
 from earvox.text import normalize, units
 
 if TYPE_CHECKING:
@@ -100,8 +99,7 @@ def _process(settings: AlignSettings, aligner: "Aligner", recordings: stages.Rec
                 chains.append(times.chain(utterance, to, *timed, samples, settings.block_seconds))
             except BadRecord as reason:
                 rejections.append(Rejection(utterance.id, str(reason), to))
-    notes = {"rejected": [asdict(rejection) for rejection in rejections]}
-    return Shard(traces.chain_table(chains), Ledger(notes=notes))
+    return Shard.of(traces.chain_table(chains), rejections)
 
 
 def _timed(

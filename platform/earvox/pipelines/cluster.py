@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from earvox.engines import Device, local_gpu_bytes
 from earvox.errors import UserError
 
 log = logging.getLogger(__name__)
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 # Ray reads these as it is imported. It runs any code that reaches its ports, hence loopback.
-PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": LOOPBACK}
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",

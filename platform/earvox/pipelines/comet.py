@@ -32,13 +32,19 @@ class CometStatus:
     problem: str | None = None  # one line, if COMET was wanted and is missing
 
 
-def run(folder: RunFolder, cluster: Cluster, model: str) -> CometStatus:
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "auto"
+    replicas: int | None = None
+
+
+def run(folder: RunFolder, cluster: Cluster, model: str, hardware: Hardware) -> CometStatus:
     """Score what is not scored yet. Nothing that goes wrong with COMET is raised."""
     wanted, untranscribed = _triples(folder)
     if not wanted:
         problem = "No COMET: it needs transcripts, and this sweep's corpus has none."
         return CometStatus(model, problem=problem)
-    status = _attempt(folder, cluster, model, wanted)
+    status = _attempt(folder, cluster, hardware, model, wanted)
     if untranscribed and not status.problem:
         problem = (
             "No COMET in the rows with an utterance that has no transcript"
@@ -61,9 +67,11 @@ def _triples(folder: RunFolder) -> tuple[set[Triple], set[str]]:
     return found, untranscribed
 
 
-def _attempt(folder: RunFolder, cluster: Cluster, model: str, wanted: set[Triple]) -> CometStatus:
+def _attempt(
+    folder: RunFolder, cluster: Cluster, hardware: Hardware, model: str, wanted: set[Triple]
+) -> CometStatus:
     try:
-        return _score(folder, cluster, checkpoint.find(model), wanted)
+        return _score(folder, cluster, hardware, checkpoint.find(model), wanted)
     except Exception as error:
         earlier = comet_scores.read(folder)
         if earlier and earlier.model == model and wanted <= earlier.scores.keys():
@@ -79,7 +87,11 @@ def _reason(error: Exception) -> str:
 
 
 def _score(
-    folder: RunFolder, cluster: Cluster, found: checkpoint.CometCheckpoint, wanted: set[Triple]
+    folder: RunFolder,
+    cluster: Cluster,
+    hardware: Hardware,
+    found: checkpoint.CometCheckpoint,
+    wanted: set[Triple],
 ) -> CometStatus:
     missing = wanted - comet_scores.saved(folder, found.revision).keys()
     count = len(missing)
@@ -91,7 +103,7 @@ def _score(
         with progress(count, 0, "translations") as bar:
             for attempt in attempts:
                 with attempt:
-                    for scores in _chunks(cluster, found, missing):
+                    for scores in _chunks(cluster, hardware, found, missing):
                         comet_scores.add(folder, found.revision, scores)
                         missing -= scores.keys()
                         bar.update(len(scores))
@@ -114,10 +126,10 @@ class _Replica:
 
 
 def _chunks(
-    cluster: Cluster, found: checkpoint.CometCheckpoint, triples: set[Triple]
+    cluster: Cluster, hardware: Hardware, found: checkpoint.CometCheckpoint, triples: set[Triple]
 ) -> Iterator[dict[Triple, float]]:
     data = ray_data(cluster.ray, QUEUED_BYTES["cpu"])
-    placement = cluster.place(cluster.device("auto"), None, 1)
+    placement = cluster.place(cluster.device(hardware.device), hardware.replicas, 1)
     # Texts of like length need little padding.
     texts = sorted(triples, key=lambda triple: (sum(map(len, triple)), triple))
     size = CHUNK[placement.device]

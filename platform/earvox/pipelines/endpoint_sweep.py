@@ -28,7 +28,7 @@ from earvox.prompts import Pair
 from earvox.records import OperatingPoint, Rejection, Rollout, Utterance
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory
-from earvox.runs.shard import Ledger, Shard
+from earvox.runs.shard import Shard
 
 # What the service decides, and a sweep through it cannot.
 THE_SERVICES = ["model", "engine", "device", "replicas", "tensor_parallel", "batch_size"]
@@ -122,8 +122,7 @@ class _Streams:
                 if error.code not in ("invalid_language", "decoder_failed"):
                     raise
                 rejections.append(Rejection(utterance.id, str(error), to))
-        notes = {"rejected": [asdict(rejection) for rejection in rejections]}
-        shard = Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
+        shard = Shard.of(traces.rollout_table(rollouts), rejections)
         return stages.Outcome([utterance.id], shard, Work(), 0.0, batch.unsettled)
 
     def _decode(self, recordings: Sequence[Recording], lead_in: LeadIn) -> list[Rollout]:

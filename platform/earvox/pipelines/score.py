@@ -19,7 +19,13 @@ class Result:
     report: str  # the page's URI
 
 
-def run(folder: RunFolder, cluster: Cluster, comet: str | None) -> Result:
+def run(
+    folder: RunFolder,
+    cluster: Cluster,
+    comet: str | None,
+    device: str = "auto",
+    replicas: int | None = None,
+) -> Result:
     """Write scores.csv and the report, with COMET if it can be had. The caller holds the lock.
 
     With `comet` None, nothing new is scored with COMET; scores saved earlier still count.
@@ -27,7 +33,8 @@ def run(folder: RunFolder, cluster: Cluster, comet: str | None) -> Result:
     sweep.check(folder)
     # First without the new COMET scores, which can take hours and be interrupted.
     rows = write_scores(folder)
-    status = comet_stage.run(folder, cluster, comet) if comet else CometStatus()
+    hardware = comet_stage.Hardware(device, replicas)
+    status = comet_stage.run(folder, cluster, comet, hardware) if comet else CometStatus()
     if comet:
         rows = write_scores(folder)
     return Result(rows, write_report([folder], folder), status, page_uri([folder], folder))

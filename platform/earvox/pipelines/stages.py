@@ -3,7 +3,6 @@
 Each Ray block is one pickled batch, so a batch reaches an engine whole and comes back whole.
 """
 
-import gc
 import os
 import pickle
 import re
@@ -16,7 +15,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from earvox import audio, storage
+from earvox import audio, engines, storage
 from earvox.engine import Work
 from earvox.errors import BadRecord, Unreachable, UserError, stopped_by
 from earvox.pipelines.cluster import WORKER_ENVIRONMENT, Placement
@@ -140,20 +139,16 @@ def decode(block: pa.Table, *how: Any) -> pa.Table:
 class Replica:
     def __init__(self, plan: Plan) -> None:
         os.environ.update(WORKER_ENVIRONMENT | os.environ)
-        import torch
-
-        torch.set_num_threads(plan.placement.threads)
         self._process, self._has_failed = plan.process, False
         self._engine: Worker | UserError
         try:
-            self._engine = plan.load()
+            self._engine = engines.started(plan.load, plan.placement.threads)
         except UserError as error:  # Raised here, it would only make Ray start another actor.
             self._engine = error
         except Exception as error:
             self._engine = stopped_by(
                 OSError(f"a worker could not start ({Failure.of(error).cause})")
             )
-        gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
 
     def __call__(self, block: pa.Table) -> pa.Table:
         if self._has_failed:  # The engine may be in any state, so Ray has to start a new one.

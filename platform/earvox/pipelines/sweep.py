@@ -1,12 +1,11 @@
 """The sweep job: every operating point over a corpus, then scores and a report."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from earvox import audio, storage, traces
 from earvox.blocks import cut
@@ -15,7 +14,7 @@ from earvox.decoding.noise import LeadIn, noise_files
 from earvox.decoding.rollouts import Recording, roll_out
 from earvox.errors import UserError
 from earvox.models import defaults
-from earvox.models.adapter import distinct, find_adapter, identities
+from earvox.models.adapter import distinct, find_adapter
 from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import score
 from earvox.pipelines.cluster import Cluster
@@ -27,15 +26,17 @@ from earvox.policies import Confidence
 from earvox.prompts import Pair
 from earvox.records import BASE, OperatingPoint, Rejection
 from earvox.runs.folder import RunFolder
+from earvox.runs.identities import identities
 from earvox.runs.inventory import Inventory
-from earvox.runs.shard import Ledger, Shard
+from earvox.runs.shard import Shard
 from earvox.synthesis.anchor import Task
 
 
 def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], score.Result]:
     """Run or resume the job. Returns what it wrote to run.json, and the scores."""
     with (folder := RunFolder(settings.out)).locked():
-        return decode(settings, cluster), score.run(folder, cluster, settings.comet or None)
+        record, comet = decode(settings, cluster), settings.comet or None
+        return record, score.run(folder, cluster, comet, settings.device, settings.replicas)
 
 
 def decode(settings: SweepSettings, cluster: Cluster) -> dict[str, Any]:
@@ -122,14 +123,12 @@ class Sweep:
             {(p.adapter, p.protocol) for p in self.points if p.policy == Confidence.name}
         )
         positions = calibrate(models.engine, tasks, systems) if systems else []
-        notes = {"rejected": [asdict(rejection) for rejection in refused], "calibration": positions}
-        return Shard(traces.rollout_table(rollouts), Ledger(notes=notes))
+        return Shard.of(traces.rollout_table(rollouts), refused, calibration=positions)
 
 
 def _write_calibration(folder: RunFolder, _: Record) -> dict[str, Any]:
     rows = folder.notes("calibration")
     rows.sort(key=lambda row: row["id"])
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, traces.CALIBRATION), sink)
-    storage.write(folder.path("calibration.parquet"), sink.getvalue().to_pybytes())
+    table = pa.Table.from_pylist(rows, traces.CALIBRATION)
+    storage.write_table(folder.path("calibration.parquet"), table)
     return {"calibration_positions": len(rows)}

@@ -9,12 +9,13 @@ from pydantic import AfterValidator, Field
 from earvox import storage
 from earvox.audio import MAX_SECONDS, Streamed
 from earvox.comet import DEFAULT_MODEL
+from earvox.engines import engine_for
 from earvox.errors import UserError
 from earvox.models.adapter import Adapter
 from earvox.models.defaults import Decoding
 from earvox.models.wait_policy import WaitPolicy
 from earvox.pipelines.settings import CorpusJob, as_set
-from earvox.policies import AlignAtt, Confidence, Learned, make_policy, policy_class
+from earvox.policies import Confidence, Learned, make_policy, policy_class
 from earvox.prompts import ProtocolName
 from earvox.records import BASE, OperatingPoint, Utterance
 
@@ -60,14 +61,12 @@ class SweepSettings(CorpusJob, frozen=True):
     def resolved(self, adapters: Mapping[str, Adapter], wait_policy: WaitPolicy | None) -> Self:
         """With everything by its folder. A wait policy is swept unless others are named."""
         uris = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
-        changes: dict[str, Any] = {"adapter": uris}
+        changes: dict[str, Any] = {"adapter": uris, "engine": engine_for(self.engine, self.policy)}
         if wait_policy:
             changes |= {
                 "wait_policy": wait_policy.uri,
                 "policy": self.given("policy") or [Learned.name],
             }
-        if self.engine == "auto" and any(entry.startswith(AlignAtt.name) for entry in self.policy):
-            changes["engine"] = "transformers"
         return self.model_copy(update=changes)
 
     def points(self, decoding: Decoding) -> list[OperatingPoint]:

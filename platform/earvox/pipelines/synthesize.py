@@ -16,7 +16,7 @@ from earvox.pipelines.resumable import Record
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.pipelines.stages import Recordings
 from earvox.runs.folder import RunFolder
-from earvox.runs.shard import Ledger, Shard
+from earvox.runs.shard import Shard
 from earvox.synthesis.anchor import Task
 from earvox.synthesis.chains import Method, synthesize
 from earvox.synthesis.summary import summarize
@@ -57,11 +57,8 @@ def process(
         refused += refusals
     result = synthesize(models.engine, tasks, settings.margins, settings.method)
     result.chains.sort(key=lambda chain: (chain.utterance.id, chain.target_language, chain.margin))
-    notes = {
-        "rejected": [asdict(rejection) for rejection in refused + result.rejections],
-        "audit": [asdict(entry) for entry in result.audit],
-    }
-    return Shard(traces.chain_table(result.chains), Ledger(notes=notes))
+    audit = list(map(asdict, result.audit))
+    return Shard.of(traces.chain_table(result.chains), refused + result.rejections, audit=audit)
 
 
 def _results(folder: RunFolder, known: Record) -> Record:

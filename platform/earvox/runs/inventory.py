@@ -6,19 +6,16 @@ import pickle
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 
-from pyarrow import fs
-
-from earvox import storage
+from earvox import s3, storage
 from earvox.records import Rejection, Utterance
 
 Version = tuple[int, int, bool]  # a file's size, its time of change, and whether it may be read
-SINGLE_REQUESTS = 16  # in an object's own folder, and twice as many for each level above it
-LEVELS = 3
+SINGLE_REQUESTS = 4  # for each page of an object's own folder, and twice that for each above
+LEVELS = 3  # of folders above an object
 PACK = 1024  # utterances
 
 
@@ -59,7 +56,7 @@ def _noted(
         if isinstance(record, Rejection):
             inventory.rejections.append(record)
         elif (file := version(record.audio.uri)) is None:
-            inventory.rejections.append(Rejection(record.id, f"missing: {record.audio.uri}"))
+            inventory.rejections.append(Rejection(record.id, f"missing file: {record.audio.uri}"))
         else:
             language = record.language or default_language
             transcript = record.transcript or record.references.get(language)
@@ -75,10 +72,14 @@ def _batched(utterances: Iterator[Utterance], size: int) -> Iterator[list[Uttera
 
 
 class _Objects:
-    """Asks S3 about single objects, until so many lie under a folder that listing it is cheaper."""
+    """Asks S3 about single objects, and for every few of those lists a page more of its folders.
+
+    So a corpus that fills its folder takes few requests, and one that does not takes few more.
+    """
 
     def __init__(self) -> None:
-        self._asked, self._known = Counter[str](), dict[str, Version]()
+        self._asked, self._known = Counter[str](), dict[str, tuple[int, int]]()
+        self._pages = cache(s3.pages)
 
     def version(self, uri: str) -> Version | None:
         folder = uri
@@ -86,16 +87,13 @@ class _Objects:
             if (folder := storage.parent(folder)) == "s3:":
                 break
             self._asked[folder] += 1
-            if self._asked[folder] == SINGLE_REQUESTS * 2**level:
-                with suppress(OSError):  # A key may be good for part of it only.
-                    self._known.update((at, _of(info)) for at, info in storage.infos(folder))
-        if known := self._known.get(uri):
-            return known
-        return _of(info) if (info := storage.info(uri)).is_file else None
-
-
-def _of(info: fs.FileInfo) -> Version:
-    return info.size, info.mtime_ns // 10**9 * 10**9, True  # Only a listing has parts of a second.
+            if self._asked[folder] % (SINGLE_REQUESTS * 2**level) == 0:
+                self._known |= next(self._pages(folder), {})
+        if not (known := self._known.get(uri)):
+            if not (info := storage.info(uri)).is_file:
+                return None
+            known = info.size, info.mtime_ns // 10**9
+        return known[0], known[1] * 10**9, True
 
 
 def _version(objects: _Objects, uri: str) -> Version | None:

@@ -5,9 +5,9 @@ therefore written in one step, and no stop can separate them.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from earvox import storage
 from earvox.errors import UserError
+from earvox.records import Rejection
 
 _FOOTER_KEY = b"earvox"
 
@@ -32,6 +33,10 @@ class Shard:
     rows: pa.Table
     ledger: Ledger
 
+    @classmethod
+    def of(cls, rows: pa.Table, rejections: Iterable[Rejection], **notes: Any) -> "Shard":
+        return cls(rows, Ledger(notes={"rejected": list(map(asdict, rejections)), **notes}))
+
     def only(self, ids: Collection[str]) -> "Shard":
         inputs = {name: value for name, value in self.ledger.inputs.items() if name in ids}
         notes = {
@@ -42,11 +47,7 @@ class Shard:
         return Shard(self.rows.filter(kept), Ledger(inputs, notes))
 
     def write(self, uri: str) -> None:
-        sink = pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, self.rows.schema, compression="zstd") as writer:
-            writer.write_table(self.rows)
-            writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(vars(self.ledger))})
-        storage.write(uri, sink.getvalue().to_pybytes())
+        storage.write_table(uri, self.rows, {_FOOTER_KEY: json.dumps(vars(self.ledger))})
 
 
 def merge(shards: Sequence[Shard]) -> Shard:

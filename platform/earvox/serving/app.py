@@ -7,13 +7,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from earvox.engines import load_engine, load_waiter
+from earvox.engines import engine_for, load_engine, load_waiter
 from earvox.errors import UserError
 from earvox.models.adapter import distinct
 from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import choices
 from earvox.pipelines.cluster import KEEP_MEMORY, SPARE_CPUS, WORKER_ENVIRONMENT, Cluster
-from earvox.policies import AlignAtt
 from earvox.prompts import Pair
 from earvox.serving.catalogue import Catalogue, named_adapters
 from earvox.serving.settings import ServeSettings
@@ -44,8 +43,9 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
         find_wait_policy(settings.wait_policy, settings.model),
     )
     checkpoint = choices.choose_model(settings, None, cluster, found, waiting)
-    if settings.engine == "auto" and settings.policy == AlignAtt.name:
-        settings = settings.model_copy(update={"engine": "transformers"})
+    settings = settings.model_copy(
+        update={"engine": engine_for(settings.engine, [settings.policy])}
+    )
     catalogue = Catalogue(settings, checkpoint, adapters, waiting)
     engine = choices.choose_engine(settings, None, cluster, checkpoint)
     catalogue.run_on(engine)

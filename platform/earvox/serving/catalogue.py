@@ -121,6 +121,8 @@ class Catalogue:
             if not (target := wishes.to_language or ours.to or (source != "en" and "en")):
                 raise UserError("no target language was given; name one, as in to_language=de")
             pair = Pair(source, target_code(target))
+            if pair.source == pair.target:
+                raise UserError(f"the speech is taken to be {source} too; give its `language`")
             if refusal := self._checkpoint.abilities.refusal(pair):
                 raise UserError(refusal)
             return self._decoding.setup(pair, point, vad)

@@ -18,9 +18,9 @@ from earvox.decoding.batching import decide
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.session import Memory, Session, Setup
 from earvox.engine import Engine, ProposalRequest, Waiter
+from earvox.engines import started
 from earvox.prompts import Pair
 from earvox.records import Step
-from earvox.serving.replicas import start
 from earvox.serving.waiting import RemoteWaiter
 
 log = logging.getLogger("ray.serve")
@@ -43,7 +43,7 @@ class Decoder:
         self._sessions: dict[str, Session] = {}
         self._unused: set[str] = set()
         self._thread = ThreadPoolExecutor(1)  # The engine's, so that Serve's calls get through.
-        self._engine = self._thread.submit(start, load, threads).result()
+        self._engine = self._thread.submit(started, load, threads).result()
         self._try = partial(self._thread.submit, _try, self._engine, pair)
         self._trial = self._try()
         self._trial.result()  # The first pass is slow, and no stream should pay for it.
@@ -87,7 +87,7 @@ def answer(
     engine: Engine, waiter: Waiter | None, sessions: Sequence[Session]
 ) -> dict[Session, Answer]:
     """Each session has one pending boundary. One that fails is left out, and costs only time."""
-    started = time.perf_counter()
+    began = time.perf_counter()
     try:
         rounds = decide(engine, sessions, waiter)
         steps = {s: step for done in rounds for s, step in done.steps.items()}
@@ -96,7 +96,7 @@ def answer(
         log.error("The engine failed on %d streams: %s", len(sessions), type(error).__name__)
         halves = (sessions[::2], sessions[1::2]) if len(sessions) > 1 else ()
         return {s: found for half in halves for s, found in answer(engine, waiter, half).items()}
-    seconds = time.perf_counter() - started
+    seconds = time.perf_counter() - began
     return {session: Answer(step, session.memory(), seconds) for session, step in steps.items()}
 
 

@@ -1,23 +1,11 @@
-"""What the deployments that hold a model share: how they start, and how calls find them."""
+"""How calls find the replicas that hold a model."""
 
-import gc
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ray.serve.request_router import RequestRouter
 
 # A caller looks for the least busy replica this often. A stream does so between sentences.
 LEASE_SECONDS = 20
-Model = TypeVar("Model")
-
-
-def start(load: Callable[[], Model], threads: int) -> Model:
-    import torch
-
-    torch.set_num_threads(threads)
-    model = load()
-    gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
-    return model
 
 
 class ToHolder(RequestRouter):

@@ -19,7 +19,12 @@ QUEUED_BOUNDARIES = 16  # of one stream. With that many, its socket is not read.
 RECOVERY_SECONDS = 600  # for which a stream waits for a decoder
 SHORTEST_KEY = 16
 
-_List = Annotated[list[str], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)]
+
+def _split(value: object) -> object:
+    return [*filter(None, map(str.strip, value.split(",")))] if isinstance(value, str) else value
+
+
+_List = Annotated[list[str], BeforeValidator(_split)]
 
 
 def is_loopback(host: str) -> bool:

@@ -20,8 +20,9 @@ from ray.exceptions import ActorDiedError, ActorUnavailableError
 from earvox.audio import RATE
 from earvox.blocks import Block
 from earvox.engine import ScoreRequest, Verdict, Waiter
+from earvox.engines import started
 from earvox.prompts import path_prompt
-from earvox.serving.replicas import LEASE_SECONDS, start
+from earvox.serving.replicas import LEASE_SECONDS
 from earvox.vocabulary import Tokens
 
 HELD_SAMPLES = 2**27  # over two hours
@@ -38,7 +39,7 @@ class WaitPolicy:
         self._name = serve.get_replica_context().replica_id.unique_id
         self._blocks = LRUCache[str, Block](HELD_SAMPLES, lambda block: len(block.samples))
         self._thread = ThreadPoolExecutor(1)
-        self._waiter = self._thread.submit(start, load, 1).result()
+        self._waiter = self._thread.submit(started, load, 1).result()
         first = path_prompt(language, [], Block(np.zeros(RATE, np.float32)), final=False)
         self._thread.submit(self._waiter, [ScoreRequest(first, (0,))]).result()  # It is slow.
 

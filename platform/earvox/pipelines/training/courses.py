@@ -49,6 +49,10 @@ class PolicyCourse:
     sources: list[str]
     targets: list[str]
 
+    @property
+    def places(self) -> list[str]:
+        return self.model.places
+
     def load(self, device: str) -> Networks:
         from earvox.learner.networks import NewPolicy
 
@@ -60,6 +64,10 @@ class BestowCourse:
     plan: PolicyPlan
     config: BestowConfig
     encoder: Pretrained | None
+
+    @property
+    def places(self) -> list[str]:
+        return [self.config.llm, *([self.encoder.name] if self.encoder else [])]
 
     def load(self, device: str) -> Networks:
         from earvox.learner.networks import NewBestow

@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from earvox import storage
 from earvox.engines import Device, load_encoder
-from earvox.models.adapter import identities
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines import dataflow, stages
 from earvox.pipelines.cluster import Cluster, require_shared
 from earvox.runs.folder import RETIRED, RunFolder
+from earvox.runs.identities import identities
 from earvox.runs.inventory import Inventory
 from earvox.runs.shard import Ledger, Shard, read_rows
 from earvox.runs.writer import ShardWriter

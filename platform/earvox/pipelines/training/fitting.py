@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import tempfile
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -97,9 +98,10 @@ def _run(
     from ray.exceptions import RayError
     from ray.train import TrainingFailedError
 
-    scratch, on_interrupt = storage.join(assignment.folder, "ray"), signal.getsignal(signal.SIGINT)
-    trainer = _trainer(assignment, placement, least, scratch)
-    with ThreadPoolExecutor(1) as listener:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    # The checkpoints are our own, so nothing needs what Ray Train stores.
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as listener:
+        trainer = _trainer(assignment, placement, least, scratch)
         troubles = listener.submit(_listen, assignment.news, hear)
         try:
             trainer.fit()
@@ -111,7 +113,6 @@ def _run(
             signal.signal(signal.SIGINT, on_interrupt)
             with suppress(RayError):
                 assignment.news.put(None)
-    storage.delete_folder(scratch)
     for mistake in (item for item in troubles.result() if isinstance(item, UserError)):
         raise mistake
     return troubles.result()
@@ -147,7 +148,6 @@ def _trainer(assignment: Assignment, placement: Placement, least: int, scratch: 
     from ray.train.torch import TorchTrainer
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    system, path = storage.locate(scratch)
     resources = {"CPU": placement.resources["num_cpus"]} | ({"GPU": 1} if placement.gpus else {})
     return TorchTrainer(
         work,
@@ -159,8 +159,7 @@ def _trainer(assignment: Assignment, placement: Placement, least: int, scratch: 
         ),
         run_config=train.RunConfig(
             name=uuid.uuid4().hex,
-            storage_path=path,
-            storage_filesystem=system,
+            storage_path=scratch,
             failure_config=train.FailureConfig(max_failures=MAX_FAILURES),
             worker_runtime_env={"env_vars": WORKER_ENVIRONMENT | KEEP_MEMORY},
         ),

@@ -11,7 +11,7 @@ from earvox.audio import RATE
 from earvox.engines import load_family
 from earvox.models.adapter import CARD, TRAINED_ON
 from earvox.pipelines.cluster import Cluster
-from earvox.pipelines.training import choosing, feeding, fitting
+from earvox.pipelines.training import choosing, fitting, states
 from earvox.pipelines.training.attempt import Attempt
 from earvox.pipelines.training.courses import AdapterCourse, candidate_uri
 from earvox.pipelines.training.features import Features
@@ -85,7 +85,7 @@ class _Training:
             sizes = table["samples"].to_numpy()
             order = Order(sizes, plan.batch_size, micro_batch, placement.replicas, plan.seed)
             course = AdapterCourse(plan, source.model, float(sizes.max()) / RATE)
-            feed = feeding.StatesFeed(table, features.folder.uri, order)
+            feed = states.StatesFeed(table, features.folder.uri, order)
             fitting.fit(settings, course, feed, attempt.home, placement, self._cluster)
         for candidate in self._candidates:
             attempt.check_written(candidate, CARD)
@@ -96,7 +96,7 @@ class _Training:
     def _examples(self, features: Features, index: pa.Table) -> pa.Table:
         source, plan = self._source, self._plan
         pa.default_memory_pool().release_unused()
-        table, left_out = feeding.example_table(
+        table, left_out = states.example_table(
             source.training_chains(),
             index,
             RowMaker(load_family(source.model).prompter, plan.protocol),

@@ -11,7 +11,7 @@ from earvox import storage
 from earvox.decoding.noise import noise_files
 from earvox.metrics.scores import write_csv
 from earvox.models import wait_policy
-from earvox.models.adapter import TRAINED_ON, identities
+from earvox.models.adapter import TRAINED_ON
 from earvox.models.checkpoint import TRAINED
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.training import choosing, fitting
@@ -23,6 +23,7 @@ from earvox.pipelines.training.takes import TakesFeed
 from earvox.policies import Learned, Offline
 from earvox.records import Rejection
 from earvox.runs.folder import RunFolder
+from earvox.runs.identities import identities
 from earvox.training import selection
 from earvox.training.order import Order
 from earvox.training.plan import POLICY_HABITS
@@ -76,10 +77,7 @@ class _Training:
         settings, source, plan = self._settings, self._source, self._course.plan
         table, trained_on, rejected = self._examples()
         self._attempt.take(table, len(source.selected), list(map(asdict, rejected)))
-        models = [
-            storage.absolute(n) for n in (settings.model, settings.llm, settings.encoder) if n
-        ]
-        self._cluster.check_shared([*source.inventory.places, *self._noise, *models])
+        self._cluster.check_shared([*source.inventory.places, *self._noise, *self._course.places])
         placement = fitting.place(settings, plan, self._cluster)
         micro = settings.micro_batch or POLICY_HABITS[plan.size, bool(settings.llm)].micro_batch
         sizes, workers = table["duration_seconds"].to_numpy(), placement.replicas

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from earvox import traces
 from earvox.errors import UserError
 from earvox.models import checkpoint
-from earvox.models.adapter import identities
 from earvox.records import Chain, Rejection, Utterance
 from earvox.runs.folder import RunFolder
+from earvox.runs.identities import identities
 from earvox.runs.inventory import Inventory, take_inventory
 from earvox.training import split
 
