@@ -42,11 +42,12 @@ _FIGURES = (
 def train(**given: Any) -> None:
     """Train a LoRA adapter on chains, and select its best checkpoint."""
     options.require(given, out="runs/adapter")
-    from earvox.pipelines.cluster import Cluster
-    from earvox.pipelines.training import job
     from earvox.pipelines.training.settings import TrainSettings
 
     settings = TrainSettings.parse(**given)
+    from earvox.pipelines.cluster import Cluster
+    from earvox.pipelines.training import job
+
     with Cluster() as cluster:
         record = job.run(settings, cluster)
     _print_selection(record, settings.out)
