@@ -17,8 +17,19 @@ os.environ |= {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "GLOO_SOCKET_IFNAME": "lo",
     "AWS_EC2_METADATA_DISABLED": "true",
-    "GOMP_SPINCOUNT": "10000",
+    # Two processes share the cores, so threads would mostly wait for each other.
+    "GOMP_SPINCOUNT": "100",
+    "OMP_NUM_THREADS": "1",
 }
+# These stay in one process, for their costly fixtures. vLLM's CPU build also has to start before
+# the field's tools import numba.
+TOGETHER = [
+    ("cluster/", "test_s3.py"),
+    ("decoding/", "engines/", "field/", "synthesis/", "jobs/test_train.py"),
+    ("serving/", "waiting/"),
+    ("comet/",),
+    ("training/",),
+]
 
 
 def pytest_addoption(parser):
@@ -27,10 +38,10 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Side by side, a folder's tests stay in one process, since they share costly fixtures."""
     for item in items:
-        folder, *rest = item.path.relative_to(Path(__file__).parent).parts
-        item.add_marker(pytest.mark.xdist_group("-".join([folder, *rest * (folder == "jobs")])))
+        path = item.path.relative_to(Path(__file__).parent).as_posix()
+        group = next((paths[0] for paths in TOGETHER if path.startswith(paths)), path)
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -55,8 +55,9 @@ class Study:
 
     @cached_property
     def train(self):
-        options = ["--updates", 30 * self._length, "--batch-size", 3, "--rank", 8]
+        options = ["--updates", 24 if self._length == 1 else 120, "--batch-size", 3, "--rank", 8]
         options += ["--candidates", 1, "--checkpoint-every", 3]
+        options += ["--features", f"{HOME}/features"] * (self._length == 1)
         chains = self.synthesize.reference
         return self._submit("RayTrainWorker", "updates", 4, "train", chains, *options)
 

@@ -66,10 +66,7 @@ def driver_killed(run, job, nodes, s3):
         assert done - 2 * job.stride <= min(filter(None, run.counts()))
 
 
-QUICK = {
-    "synthesize": [out_of_memory, node_killed, s3_stopped_briefly],
-    "train": [node_killed, driver_killed],
-}
+QUICK = [node_killed, driver_killed]
 ALL = [
     *(actor_killed, out_of_memory, second_run, s3_stopped_briefly),
     *(node_killed, s3_stopped_for_long, driver_killed),
@@ -90,15 +87,28 @@ def check_same(job, out):
     assert storage.read(f"{out}/rejected.jsonl") == b""
 
 
+def test_three_failures_at_once_change_no_row(study, nodes, s3_server, bucket):
+    job = study.synthesize
+    nodes.restore()
+    with closing(Run([*job.arguments, "--out", bucket], job.unit, nodes.joining)) as run:
+        assert run.advance(1), run.output
+        node, starved = victim(nodes, job)
+        starved.send_signal(signal.SIGUSR2)
+        nodes.lose(next(other for other in nodes.workers if other is not node))
+        s3_stopped_briefly(run, job, nodes, s3_server)
+        assert run.wait() == 0 and "A worker failed" in run.output, run.output
+    check_same(job, bucket)
+
+
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("name", ["synthesize", "train", "sweep"])
 def test_failures_change_no_result(request, name, nodes, s3_server, bucket):
-    job = chosen(request, name, name in QUICK)
+    job = chosen(request, name, name == "train")
     nodes.restore()
     run = Run([*job.arguments, "--out", bucket], job.unit, nodes.joining)
     with closing(run):
         assert run.advance(job.stride), run.output
-        for failure in ALL if request.config.getoption("all_failures") else QUICK[name]:
+        for failure in ALL if request.config.getoption("all_failures") else QUICK:
             started, outcome = time.monotonic(), "goes on"
             failure(run, job, nodes, s3_server)
             if not run.advance(job.stride):

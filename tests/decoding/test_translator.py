@@ -184,7 +184,11 @@ def shared_sweep(engine, recordings, to, points, **options):
     return [replace(r, compute_seconds=()) for r in roll_out(engine, batch, LeadIn())]
 
 
-@pytest.mark.parametrize(("to", "block_seconds"), [("de", 2.0), ("ja", 1.2)])
+@pytest.mark.parametrize(
+    ("engine", "to", "block_seconds"),
+    [("transformers", "ja", 1.2), ("transformers", "de", 2.0), ("vllm", "de", 2.0)],
+    indirect=["engine"],
+)
 def test_a_shared_sweep_equals_separate_sessions(engine, transformers_engine, to, block_seconds):
     recordings, points = [s.samples for s in speeches(3, seed=45)], all_points(PROTOCOLS)
     rollouts = shared_sweep(engine, recordings, to, points, block_seconds=block_seconds)

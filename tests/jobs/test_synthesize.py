@@ -1,4 +1,4 @@
-"""The job as users run it: small ones in their own process, and a larger one on real Ray."""
+"""The job as users run it. These are small, and so start no Ray; tests/cluster has it on Ray."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from earvox.corpora import read_corpora
 from earvox.miniature.speech import write_corpus
 from earvox.records import AudioSource
 from earvox.synthesis.chains import synthesize
-from support import EARVOX, ROOT, earvox, json_lines, refusal, rows, survivors, tasks
+from support import EARVOX, ROOT, earvox, json_lines, refusal, rows, tasks
 
 OPTIONS = ["--model", "miniature", "--to", "de,zh", "--margins", "0,0.2"]
 
@@ -121,27 +121,22 @@ def test_a_finished_run_resumes_without_a_model(finished):
 
 
 def test_a_killed_run_resumes_and_takes_in_changes(tmp_path, transformers_engine):
-    manifest, out = write_corpus(tmp_path / "corpus", 160, seed=9), tmp_path / "out"
+    manifest, out = write_corpus(tmp_path / "corpus", 64, seed=9), tmp_path / "out"
     lines = manifest.read_text().splitlines(keepends=True)
-    manifest.write_text("".join(lines[:150]))
-    command = ["synthesize", manifest, *OPTIONS, "--batch-size", "4", "--out", out]
+    manifest.write_text("".join(lines[:60]))
+    command = ["synthesize", manifest, *OPTIONS, "--batch-size", "1", "--out", out]
     job = psutil.Popen([*EARVOX, *map(str, command)], stderr=subprocess.DEVNULL)
     deadline = time.monotonic() + 300
-    while not list(out.glob("traces/*.parquet")):
+    while not list(out.glob("traces/*.parquet")) or len(rows(out)) < 8:
         assert job.poll() is None and time.monotonic() < deadline
         time.sleep(0.05)
-    children = job.children(recursive=True)
-    agents = [c for c in children if c.name().startswith(("ray::Dashboard", "ray::RuntimeEnv"))]
     job.kill()
     job.wait()
     saved = {row["id"] for row in rows(out)}
-    assert 0 < len(saved) < 150
-    for agent in survivors(agents, 0):  # Ray's agents take a minute to notice; its workers do not.
-        agent.kill()
-    assert survivors(children, seconds=90) == []
+    assert 1 < len(saved) < 60
 
     changed, removed = sorted(saved)[:2]
-    shutil.copyfile(manifest.with_name("mini-9-00159.wav"), manifest.with_name(f"{changed}.wav"))
+    shutil.copyfile(manifest.with_name("mini-9-00063.wav"), manifest.with_name(f"{changed}.wav"))
     manifest.write_text("".join(line for line in lines if removed not in line))
     earvox(*command)
     assert chains(out) == undisturbed(transformers_engine, manifest)
