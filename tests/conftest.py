@@ -25,7 +25,7 @@ os.environ |= {
 # the field's tools import numba.
 TOGETHER = [
     ("cluster/", "test_s3.py"),
-    ("decoding/", "engines/", "field/", "synthesis/", "jobs/test_train.py"),
+    ("decoding/", "engines/", "field/", "synthesis/", "jobs/test_train.py", "models/"),
     ("serving/", "waiting/"),
     ("comet/",),
     ("training/",),
