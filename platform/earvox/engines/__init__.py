@@ -140,7 +140,7 @@ def load_encoder(checkpoint: Checkpoint, device: Device) -> "AudioEncoder":
 
 @contextmanager
 def loading(library: str, checkpoint: Pretrained, device: str) -> Iterator[None]:
-    gc.disable()  # Its passes over the libraries' objects are a fifth of the time to import them.
+    gc.disable()  # Its passes over the libraries' objects slow their import.
     try:
         import transformers
 

@@ -169,3 +169,9 @@ def dtype_for(device: str, *, training: bool = False) -> torch.dtype:
     if torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     return torch.float32 if training else torch.float16  # Training would need loss scaling.
+
+
+def autocast_for(device: torch.device) -> torch.autocast:
+    """The precision in which a wait policy is both trained and run."""
+    half = dtype_for(device.type, training=True) == torch.bfloat16
+    return torch.autocast(device.type, torch.bfloat16, enabled=half)

@@ -8,7 +8,7 @@ import torch
 from earvox import storage
 from earvox.engine import ScoreRequest, Verdict, in_batches
 from earvox.engines.ears import Ears
-from earvox.engines.transformers_engine import dtype_for
+from earvox.engines.transformers_engine import autocast_for
 from earvox.models import paths
 from earvox.models.wait_network import WaitNetwork
 from earvox.models.wait_policy import WEIGHTS, WaitPolicy
@@ -33,8 +33,7 @@ class LocalWaiter:
         own, wanted = paths.forced(requests)
         batch = paths.batch(own, self._languages, self._ears.frames, self._device)
         heard = self._ears([path.blocks for path in own])
-        half = dtype_for(self._device.type, training=True) == torch.bfloat16
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=half):  # as in training
+        with autocast_for(self._device):
             emit, silent, _ = self._network(heard, batch)
         rows = zip(emit.tolist(), silent[:, 0].tolist(), wanted, strict=True)
         return [Verdict(odds[steps], quiet > SILENT_LOG_ODDS) for odds, quiet, steps in rows]

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from earvox.audio import RATE
 from earvox.blocks import Block
-from earvox.engines.transformers_engine import dtype_for
+from earvox.engines.transformers_engine import autocast_for
 from earvox.models import paths
 from earvox.models.bestow import conformer
 from earvox.models.bestow.network import BestowNetwork
@@ -54,8 +54,7 @@ class PolicyLoss(nn.Module):
 
     def forward(self, walks: Sequence[Walk], device: torch.device) -> Tensor:
         """A sum for each of `terms`."""
-        half = dtype_for(device.type, training=True) == torch.bfloat16
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        with autocast_for(device):
             found = self._terms(walks, device)
         return torch.stack([found[name] for name in self.terms])
 

@@ -68,12 +68,13 @@ class Resumable:
         finally:
             rejected = folder.write_notes("rejected", map(asdict, inventory.rejections))
             self._save()
-        if not (rows := sum(map(count_rows, folder.shards()))):
+        after = folder.shards()
+        if not (rows := sum(map(count_rows, after))):
             first = f"{rejected[0]['id']}: {rejected[0]['reason']}" if rejected else "no input"
             raise UserError(f"nothing was usable ({first}); see {folder.path('rejected.jsonl')}")
         inputs = len(inventory.fingerprints) + len(inventory.rejections)
         counts = {"inputs": inputs, "rows": rows, "rejected": len(rejected), "resumed": len(done)}
-        unchanged = self.earlier if not retired and folder.shards() == before else None
+        unchanged = self.earlier if not retired and after == before else None
         self._record |= summarize(unchanged or {}) | {"counts": counts, "complete": True}
         self._save()
         return self._record
