@@ -37,6 +37,14 @@ class Block:
         return len(self.samples) / RATE
 
 
+class Prefix(Block):
+    """All of the audio so far, with more to come."""
+
+    @cached_property
+    def key(self) -> str:
+        return f"{super().key}+"
+
+
 def block_samples(block_seconds: float) -> int:
     return round(block_seconds * RATE)
 

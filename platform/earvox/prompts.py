@@ -9,7 +9,7 @@ from typing import Final, Literal, NamedTuple, Protocol
 import numpy as np
 
 from earvox.audio import RATE
-from earvox.blocks import Block
+from earvox.blocks import Block, Prefix
 from earvox.languages import language_name
 from earvox.vocabulary import Tokens, Vocabulary
 
@@ -150,7 +150,7 @@ class WhisperPrompter:
         into_english = pair.target == "en"
         special = self.vocabulary.special
         return (
-            _joined(tuple(blocks), round(self.window_seconds * RATE)),
+            _joined(tuple(blocks), round(self.window_seconds * RATE), final),
             special("<|startoftranscript|>"),
             self.language_tokens[pair.source if into_english else pair.target],
             special("<|translate|>" if into_english else "<|transcribe|>"),
@@ -219,6 +219,7 @@ class Path(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _joined(blocks: tuple[Block, ...], window: int) -> Block:
+def _joined(blocks: tuple[Block, ...], window: int, final: bool) -> Block:
     """One copy of a prefix for all the languages and operating points that hear it."""
-    return Block(np.concatenate([block.samples for block in blocks])[:window])
+    samples = np.concatenate([block.samples for block in blocks])[:window]
+    return Block(samples) if final else Prefix(samples)

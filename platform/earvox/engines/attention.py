@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from earvox.engines.prefix_cache import PADDING
+from earvox.models import onednn
 from earvox.models.family import Heads
 
 GROWTH = 32  # positions added at a time to the rows that are being decoded
@@ -35,8 +36,14 @@ def _attend(q: Tensor, kv: Tensor, bias: Tensor) -> Tensor:
 
 def _attend_audio(q: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
     """`q` is (rows, queries, heads, width) and `states` (rows, frames, width). With the weights."""
-    weights = (q.flatten(1, 2) @ states.mT).softmax(-1)
-    return (weights @ states).view(q.shape), weights.unflatten(1, q.shape[1:3])
+    weights = _product(q.flatten(1, 2), states).softmax(-1)
+    return _product(weights, states.mT).view(q.shape), weights.unflatten(1, q.shape[1:3])
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    if onednn.suits(left):
+        return torch.stack([onednn.linear(*row) for row in zip(left, right, strict=True)])
+    return left @ right.mT
 
 
 def _bias(visible: Tensor, dtype: torch.dtype) -> Tensor:

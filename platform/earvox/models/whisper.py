@@ -8,14 +8,18 @@ import torch
 import transformers as hf
 from torch import Tensor
 
-from earvox.blocks import Block
+from earvox.blocks import Block, Prefix
 from earvox.languages import language_code
-from earvox.models import onednn
+from earvox.models import onednn, whisper_encoder
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.family import Attention, CacheShape, Heads
 from earvox.models.mel import log_mel
-from earvox.prompts import Prompter, WhisperPrompter
+from earvox.prompts import Prompter, WhisperPrompter, mel_frames
 from earvox.vocabulary import Vocabulary
+
+# For a prefix on a CPU, by the model's width. whisper-base and -small hardly notice a sample of
+# their padding. whisper-tiny does, and the larger ones have not been measured.
+PADDING_STRIDES = {512: 4, 768: 4}
 
 
 class Whisper:
@@ -39,6 +43,7 @@ class Whisper:
                 for tag, token in generation.lang_to_id.items()
             },
         )
+        self.padding_stride = PADDING_STRIDES.get(config.d_model, 1)
         self.encoder_positions = config.max_source_positions
         heads = config.decoder_attention_heads
         # Where a checkpoint lists none, OpenAI's own code takes the upper half of the layers.
@@ -55,6 +60,12 @@ class Whisper:
         encoder = model.model.encoder
         weight = encoder.conv1.weight
         mel = log_mel(blocks, weight.shape[1], 2 * self.encoder_positions, weight.device)
+        if onednn.suits(weight) and isinstance(encoder, hf.PreTrainedModel):
+            strides = (self.padding_stride if isinstance(b, Prefix) else 1 for b in blocks)
+            return [
+                whisper_encoder.encode(encoder, own, mel_frames(block) // 2, stride)
+                for own, block, stride in zip(mel, blocks, strides, strict=True)
+            ]
         states = encoder(mel.to(weight.dtype))
         return list(getattr(states, "last_hidden_state", states))  # vLLM's is a bare tensor.
 

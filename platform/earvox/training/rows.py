@@ -43,7 +43,7 @@ def live_blocks(samples: np.ndarray, block_seconds: float) -> list[Block]:
 def encoded_blocks(prompter: Prompter, blocks: Sequence[Block]) -> list[Block]:
     """What the audio encoder is given at each boundary: for Whisper, all of the audio so far."""
     prompts = (
-        prompter.single_turn(Pair("en", "en"), blocks[:count], final=False)
+        prompter.single_turn(Pair("en", "en"), blocks[:count], final=count == len(blocks))
         for count in range(1, len(blocks) + 1)
     )
     return [next(item for item in reversed(p) if isinstance(item, Block)) for p in prompts]
