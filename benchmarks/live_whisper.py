@@ -15,6 +15,7 @@ import click
 import numpy as np
 from sacrebleu import corpus_chrf
 
+import figures
 import stock_whisper
 from earvox import Translator, audio
 from earvox.blocks import BLOCK_SECONDS, block_samples
@@ -22,6 +23,7 @@ from earvox.corpora import read_corpora
 from earvox.metrics.latency import laal, reference_length
 from earvox.records import Step
 
+STOCK = "WhisperLiveKit"
 _marks = itertools.count(1)
 
 
@@ -45,17 +47,17 @@ def lag(steps: list[Step], reference: str) -> float:
 @click.option("--model", default="openai/whisper-small")
 @click.option("--from", "source", required=True)
 @click.option("--count", default=100)
-@click.option("--frames", default=[25], multiple=True, help="AlignAtt's threshold, on both sides.")
+@click.option("--frames", default=25, help="AlignAtt's threshold, on both sides.")
 @click.option("--confidence", default=[4.0], multiple=True)
 def main(
-    corpus: str, model: str, source: str, count: int, frames: list[int], confidence: list[float]
+    corpus: str, model: str, source: str, count: int, frames: int, confidence: list[float]
 ) -> None:
     translator = Translator(model, device="cpu").load()
     with tempfile.TemporaryDirectory() as scratch:
         asr = stock_whisper.load(model, source, Path(scratch))
-    points = [("alignatt", n) for n in frames] + [("confidence", v) for v in confidence]
-    sides = {f"WhisperLiveKit, {n}": partial(stock_whisper.translate, asr, n) for n in frames}
-    sides |= {f"earvox, {p} {v:g}": partial(ours, translator, source, p, v) for p, v in points}
+    points = [("alignatt", frames), *(("confidence", value) for value in confidence)]
+    sides = {STOCK: partial(stock_whisper.translate, asr, frames)}
+    sides |= {f"{p} {v:g}": partial(ours, translator, source, p, v) for p, v in points}
     known = (u for u in read_corpora([corpus]) if "en" in getattr(u, "references", ()))
     utterances, size = list(itertools.islice(known, count)), block_samples(BLOCK_SECONDS)
     written, spent, heard = defaultdict(list), defaultdict(float), 0.0
@@ -69,15 +71,17 @@ def main(
             started = np.array([time.process_time(), time.perf_counter()])
             written[name].append(run(np.split(samples, range(size, len(samples), size))))
             spent[name] += [time.process_time(), time.perf_counter()] - started
-    references, first = [u.references["en"] for u in utterances], next(iter(spent.values()))
-    click.echo(f"{model}, {len(utterances)} recordings, {heard:.0f} s. For each second of audio:")
+    references, found = [utterance.references["en"] for utterance in utterances], {}
     for name, own in written.items():
         texts = ["".join(step.text for step in steps) for steps in own]
-        (cpu, wall), ratios = spent[name] / heard, first / spent[name]
-        click.echo(
-            f"{name:22} {cpu:.2f} s of CPU ({ratios[0]:.1f}x) in {wall:.2f} s ({ratios[1]:.1f}x),"
-            f" chrF {corpus_chrf(texts, [references]).score:.1f},"
+        found[name] = "{:.2f} s of CPU in {:.2f} s".format(*spent[name] / heard) + (
+            f", chrF {corpus_chrf(texts, [references]).score:.1f},"
             f" LAAL {np.mean(list(map(lag, own, references))):.2f} s"
+        )
+    for name in (name for name in sides if name != STOCK):
+        work = f"{model}, {name}, for each of {heard:.0f} s"
+        figures.state(
+            work, found[name], f"{STOCK}: {found[STOCK]}", [spent[STOCK][0] / spent[name][0]]
         )
 
 

@@ -16,6 +16,7 @@ import yaml
 from earvox.serving.app import KEEP_MEMORY
 
 BIN = Path(sys.executable).parent
+PROCESSOR = {"type": "earvox.integrations.simulstream_processor.EarvoxProcessor"}
 
 
 def _free_port() -> int:
@@ -43,9 +44,8 @@ def earvox(*options: object) -> Iterator[tuple[str, psutil.Process]]:
 @contextmanager
 def simulstream(processor: Mapping[str, object], count: int, threads: int) -> Iterator[list[str]]:
     """The sockets' URLs of this many servers, each with earvox's processor."""
-    kind = {"type": "earvox.integrations.simulstream_processor.EarvoxProcessor"}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        Path(folder, "processor.yaml").write_text(yaml.safe_dump(kind | dict(processor)))
+        Path(folder, "processor.yaml").write_text(yaml.safe_dump(PROCESSOR | dict(processor)))
         for port in (ports := [_free_port() for _ in range(count)]):
             config = {"hostname": "127.0.0.1", "port": port, "pool_size": 1024}
             config |= {"acquire_timeout": 5, "metrics": {"enabled": False, "filename": ""}}

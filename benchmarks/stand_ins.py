@@ -17,7 +17,7 @@ import numpy as np
 from earvox import cli
 from earvox.blocks import Block
 from earvox.engine import Draft, DraftRequest, Score, ScoreRequest, Work
-from earvox.engines import load_family
+from earvox.engines.loading import load_family
 from earvox.miniature.language import sentence
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.cluster import PRIVATE, QUIET, Cluster

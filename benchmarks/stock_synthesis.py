@@ -2,7 +2,7 @@
 
 It uses the stock processor and `generate`, at the best settings that we found: clips sorted by
 length, batched, and padded to the batch's longest only; each anchor decoded once for all margins;
-vLLM's prefix and processor caches on.
+vLLM's prefix and processor caches on; and on a CPU, the matrix products that earvox uses.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from earvox.blocks import cut
 from earvox.engine import Work
 from earvox.engines.transformers_engine import dtype_for
 from earvox.languages import language_name
+from earvox.models import onednn
 from earvox.models.checkpoint import Checkpoint
 from earvox.prompts import INSTRUCTION, SYSTEM
 from earvox.text import normalize, token_limit, units
@@ -129,6 +130,7 @@ class StockTransformers:
             dtype=dtype_for(device),
             device_map=device,
         )
+        onednn.speed_up(self._model)
         self._work = Work()
 
     def work(self) -> Work:

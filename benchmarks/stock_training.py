@@ -26,6 +26,7 @@ from stock_synthesis import PADDING_SAMPLES
 
 AUDIO = "<|audio_bos|><|AUDIO|><|audio_eos|>"
 IGNORED = -100
+GPU_ROWS = 8  # in one pass, since each position keeps logits as wide as the 7B's vocabulary
 
 
 @dataclass(frozen=True)
@@ -103,26 +104,30 @@ def adapted(checkpoint: Checkpoint, plan: Plan, dtype: torch.dtype) -> Any:
 
 
 def trainer(
-    model: Any, collator: Collator, data: list[TextRow], worker_rows: int, epochs: int
+    model: Any, collator: Collator, data: list[TextRow], worker_rows: int, epochs: int, zero: bool
 ) -> hf.Trainer:
+    passes = -(-worker_rows // GPU_ROWS) if torch.cuda.is_available() else 1
+
     class Grouped(hf.Trainer):
         def _get_train_sampler(self, *_: Any) -> Any:
             lengths = [sum(map(len, row.clips)) for row in data]
-            return LengthGroupedSampler(worker_rows, lengths=lengths)
+            return LengthGroupedSampler(worker_rows // passes, lengths=lengths)
 
     config = {
         "train_micro_batch_size_per_gpu": "auto",
+        "gradient_accumulation_steps": "auto",
         "gradient_clipping": "auto",
         "bf16": {"enabled": "auto"},
         "zero_optimization": {"stage": 2, "reduce_bucket_size": BUCKET_ELEMENTS},
     }
     arguments = hf.TrainingArguments(
         tempfile.gettempdir(),
-        per_device_train_batch_size=worker_rows,
+        per_device_train_batch_size=worker_rows // passes,
+        gradient_accumulation_steps=passes,
         num_train_epochs=epochs,
         bf16=torch.cuda.is_available(),
         ddp_backend="nccl" if torch.cuda.is_available() else "gloo",
-        deepspeed=config,
+        deepspeed=config if zero else None,
         optim="adamw_torch",
         save_strategy="no",
         logging_strategy="no",

@@ -20,7 +20,7 @@ from earvox.records import Step
 
 
 def load(model: str, source: str, scratch: Path) -> SimulStreamingASR:
-    logging.getLogger("whisperlivekit").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)
     folder = snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     TransformersConverter(folder, copy_files=["tokenizer.json"]).convert(str(scratch), force=True)
     config = WhisperLiveKitConfig(

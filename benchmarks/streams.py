@@ -6,30 +6,21 @@ Each stream speaks miniature sentences in frames of 0.1 s, and ends each with `e
 import asyncio
 import json
 import os
-import random
 import time
 from collections import deque
 from collections.abc import Sequence
-from itertools import count
 
 import click
 import numpy as np
 import websockets
 
+import capacity
+import figures
 import servers
-from earvox.miniature.speech import speak
+from capacity import BLOCK, GRACE, STAGGER
+from earvox.audio import RATE
 
-RATE, FRAME, BLOCK = 16_000, 1600, 32_000
-DEADLINE, SHARE, GRACE = 1.0, 95, 3.0
-_seeds = count(7000)
-
-
-def _script(seconds: float) -> list[np.ndarray]:
-    """Audio that no cache has seen."""
-    rng, sentences = random.Random(next(_seeds)), []
-    while sum(map(len, sentences)) < seconds * RATE:
-        sentences.append((speak(rng).samples * 32767).astype("<i2"))
-    return sentences
+FRAME = 1600
 
 
 async def _stream(url: str, script: list[np.ndarray], start: float, end: float) -> list[float]:
@@ -61,35 +52,20 @@ async def _stream(url: str, script: list[np.ndarray], start: float, end: float) 
 
 
 async def _load(urls: Sequence[str], streams: int, seconds: float) -> np.ndarray:
-    scripts, start = [_script(seconds) for _ in range(streams)], time.monotonic() + 2
+    scripts, start = [capacity.script(seconds) for _ in range(streams)], time.monotonic() + 2
     each = (
-        _stream(urls[i % len(urls)], script, start + 4 * i / streams, start + seconds)
+        _stream(urls[i % len(urls)], script, start + STAGGER * i / streams, start + seconds)
         for i, script in enumerate(scripts)
     )
     return np.concatenate(await asyncio.gather(*each))
 
 
-def holds(urls: Sequence[str], streams: int, seconds: float) -> bool:
-    lags = asyncio.run(_load(urls, streams, seconds))
-    median, high = np.percentile(lags, [50, SHARE], method="higher")
-    print(f"{streams:6d} streams: median {median:.3f} s, 95th percentile {high:.3f} s", flush=True)
-    time.sleep(5 * (high > DEADLINE))  # for the backlog to clear
-    return bool(high <= DEADLINE)
-
-
 def most(name: str, urls: Sequence[str], first: int, seconds: float) -> int:
-    """Doubles the load until it fails, and then narrows it down to a tenth."""
-    print(name, flush=True)
-    asyncio.run(_load(urls, first, 10))  # to warm up
-    low, high = 0, None
-    while high is None or high - low > max(1, low // 10):
-        streams = max(first, 2 * low) if high is None else (low + high) // 2
-        low, high = (streams, high) if holds(urls, streams, seconds) else (low, streams)
-    return low
+    return capacity.most(name, lambda *size: asyncio.run(_load(urls, *size)), first, seconds)
 
 
 @click.command(help=__doc__)
-@click.option("--adapter", required=True, help="A multi-turn adapter of the miniature.")
+@click.option("--adapter", required=True, help="Multi-turn, of the miniature or its tenth size.")
 @click.option("--seconds", default=20.0, help="Of each trial.")
 @click.option("--first", default=32, help="Streams in the first trial.")
 def main(adapter: str, seconds: float, first: int) -> None:
@@ -104,7 +80,7 @@ def main(adapter: str, seconds: float, first: int) -> None:
         urls = [f"ws{url.removeprefix('http')}/v1/simulstream"]
         ours = most("earvox", urls, max(first, 2 * found["simulstream"]), seconds)
     for name, theirs in found.items():
-        print(f"earvox {ours} streams; {name}: {theirs}; ratio {ours / max(1, theirs):.1f}")
+        figures.state("Real-time streams", str(ours), f"{name}: {theirs}", [ours / max(1, theirs)])
 
 
 if __name__ == "__main__":

@@ -97,14 +97,14 @@ def main(
         Contender(
             "one sweep", partial(run, translator, setups, batch_size(size, len(setups))), work
         ),
-        Contender("nine runs", partial(separately, translator, setups, size), work),
-        Contender(
-            "nine runs, double batches", partial(separately, translator, setups, 2 * size), work
-        ),
+        Contender("nine batched runs", partial(separately, translator, setups, size), work),
     ]
+    if count > size:
+        doubled = partial(separately, translator, setups, 2 * size)
+        contenders.append(Contender("nine runs in double batches", doubled, work))
     if with_simuleval:
         contenders.append(Contender("SimulEval", partial(simuleval, translator, setups), work))
-    title = f"{model}{' with an adapter' * bool(adapter)} on {engine}, {setups[0].point.protocol}"
+    title = f"Nine thresholds on {engine}"
     rollouts = compare(title, contenders, count, repeats)[0]
     distinct = len({(rollout.utterance.id, rollout.steps) for rollout in rollouts})
     click.echo(f"Distinct traces among an utterance's nine: {distinct / count:.1f}\n")

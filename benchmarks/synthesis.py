@@ -1,6 +1,6 @@
 """Synthesis beside the stock script on the same engine: audio files in, chains out.
 
-Models are loaded before the clock starts. jobs.py times whole processes.
+Models are loaded before the clock starts. interfaces.py times whole processes.
 """
 
 import gc
@@ -18,9 +18,11 @@ import enlarge
 import stock_synthesis
 from earvox import traces
 from earvox.engine import Engine
-from earvox.engines import load_engine, vllm_settings
+from earvox.engines import vllm_settings
+from earvox.engines.loading import load_engine
 from earvox.models.checkpoint import Checkpoint, find
-from earvox.pipelines.synthesize import SynthesisSettings, process
+from earvox.pipelines.settings import SynthesisSettings
+from earvox.pipelines.synthesize import process
 from earvox.text import units
 from harness import Contender, batches, compare, fresh_corpus
 
@@ -43,14 +45,16 @@ def stock(translator: Any, languages: list[str], margins: list[float], manifest:
     return stock_synthesis.commitments(translator, recordings, languages, margins)
 
 
-def load_stock(checkpoint: Checkpoint, engine: str, device: str) -> Any:
+def load_stock(checkpoint: Checkpoint, engine: str, device: str, count: int) -> Any:
     if engine == "vllm":
         from stock_vllm import StockVllm
 
         return StockVllm(checkpoint, device)
     translator, seconds = stock_synthesis.StockTransformers(checkpoint, device), {}
-    with fresh_corpus(64) as manifest:
-        for translator.batch_size in (8, 8, 16, 32, 64):  # The first warms up.
+    sizes = (8, 16, 32, 64) if device == "cpu" else (32, 64, 128, 256)
+    with fresh_corpus(count) as manifest:
+        # The first warms up. An utterance has about four prefixes.
+        for translator.batch_size in (sizes[0], *(size for size in sizes if size <= 4 * count)):
             started = time.perf_counter()
             stock(translator, *CASES[0], manifest)
             seconds[translator.batch_size] = time.perf_counter() - started
@@ -79,15 +83,17 @@ def main(engine: Any, model: str, device: Any, count: int, repeats: int) -> None
     enlarge.prepare(model)
     checkpoint = find(model)
     loaded = load_engine(checkpoint, engine, device)
-    translator = load_stock(checkpoint, engine, device)
+    translator = load_stock(checkpoint, engine, device, count)
     gc.freeze()
     for languages, margins in CASES:
         settings = SynthesisSettings(corpora=["-"], to=languages, margins=margins, out="-")
         contenders = [
             Contender("earvox", partial(ours, loaded, checkpoint, settings), loaded.work),
-            Contender("stock", partial(stock, translator, languages, margins), translator.work),
+            Contender(
+                "`generate`", partial(stock, translator, languages, margins), translator.work
+            ),
         ]
-        title = f"{model} on {engine}, {len(languages)} x {len(margins)}"
+        title = f"Synthesis on {engine}, {len(languages)} x {len(margins)}"
         click.echo(
             f"Equal chains: {equal_share(*compare(title, contenders, count, repeats)):.1%}\n"
         )

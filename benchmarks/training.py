@@ -1,4 +1,4 @@
-"""Training beside the transformers Trainer, both under ZeRO stage 2 in the same processes.
+"""Training beside the transformers Trainer, both under ZeRO stage 2 or neither, in the same processes.
 
     torchrun --nproc-per-node 2 --master-addr 127.0.0.1 benchmarks/training.py
 
@@ -17,9 +17,11 @@ import torch
 import torch.distributed as dist
 import transformers as hf
 
+import enlarge
+import figures
 import stock_training
 from earvox.blocks import cut
-from earvox.engines import load_encoder, load_engine, load_for_training
+from earvox.engines.loading import load_encoder, load_engine, load_for_training
 from earvox.learner import optimizers
 from earvox.learner.adapter import AdapterLearner
 from earvox.models.checkpoint import Checkpoint, find
@@ -32,8 +34,9 @@ from earvox.training.plan import Plan
 from earvox.training.rows import Lesson, live_blocks
 from harness import batches, fresh_corpus
 
-PAIR, BATCH = Pair("en", "de"), 8
+PAIR = Pair("en", "de")
 DEVICE = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+BATCH = 8 if DEVICE == "cpu" else 64
 
 
 def fresh_lessons(count: int) -> tuple[list[Lesson], list[int]]:
@@ -49,11 +52,18 @@ def fresh_lessons(count: int) -> tuple[list[Lesson], list[int]]:
     ], [len(heard[c.utterance.id]) for c in chains]
 
 
-def ours(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], samples: list[int]) -> float:
+def ours(
+    checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], samples: list[int], zero: bool
+) -> tuple[float, float]:
+    """The seconds, and the decoder's floating-point operations a second in the updates alone."""
     rank, workers = dist.get_rank(), dist.get_world_size()
     order = Order(samples, BATCH, checkpoint.abilities.habits.micro_batch, workers, 0)
-    optimizer = partial(optimizers.Zero, passes=order.passes, stage=2, offload=False)
-    learner = AdapterLearner(*load_for_training(checkpoint, DEVICE), plan, optimizer)
+    kind = partial(optimizers.Zero, stage=2, offload=False) if zero else optimizers.Plain
+    family, model = load_for_training(checkpoint, DEVICE)
+    layers, head = (
+        sum(p.numel() for p in m.parameters()) for m in (model.model.layers, model.lm_head)
+    )
+    learner = AdapterLearner(family, model, plan, partial(kind, passes=order.passes))
     encoder, parts = load_encoder(checkpoint, DEVICE), [None] * workers
     dist.barrier()
     started, own = time.perf_counter(), range(rank, len(lessons), workers)
@@ -66,9 +76,13 @@ def ours(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], samples: lis
         data = b"".join(part.tobytes() for part in own)
         return Example(draw, PAIR, lessons[index].deltas, samples[index], [*map(len, own)], data)
 
+    encoded, operations = time.perf_counter(), 0
     for update in range(plan.updates):
-        learner.learn([list(map(example, draws)) for draws in order.draws(update, rank)])
-    return time.perf_counter() - started
+        done = learner.learn([list(map(example, draws)) for draws in order.draws(update, rank)])
+        # A frozen weight takes a product and a sum on the way forward, and again on the way back.
+        operations += 4 * (layers * done.positions + head * done.supervised_tokens)
+    ended = time.perf_counter()
+    return ended - started, operations / (ended - encoded)
 
 
 class _Clock(hf.TrainerCallback):
@@ -77,7 +91,9 @@ class _Clock(hf.TrainerCallback):
         self.started = time.perf_counter()
 
 
-def stock(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], epochs: int) -> float:
+def stock(
+    checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], epochs: int, zero: bool
+) -> float:
     rows = [row for lesson in lessons for row in stock_training.rows(lesson, plan.protocol)]
     dtype = torch.float32 if DEVICE == "cpu" else torch.bfloat16
     trainer = stock_training.trainer(
@@ -86,10 +102,11 @@ def stock(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], epochs: int
         rows,
         round(BATCH * len(rows) / len(lessons) / dist.get_world_size()),
         epochs,
+        zero,
     )
     trainer.add_callback(clock := _Clock())
     trainer.train()
-    if not trainer.is_deepspeed_enabled:
+    if zero and not trainer.is_deepspeed_enabled:
         raise click.ClickException("the Trainer ran without DeepSpeed")
     return time.perf_counter() - clock.started
 
@@ -99,23 +116,28 @@ def stock(checkpoint: Checkpoint, plan: Plan, lessons: list[Lesson], epochs: int
 @click.option("--count", default=64)
 @click.option("--epochs", default=3, help="The paper trains for 2.75.")
 @click.option("--repeats", default=3)
-def main(model: str, count: int, epochs: int, repeats: int) -> None:
+@click.option("--zero/--no-zero", default=True, help="The latter needs no DeepSpeed.")
+def main(model: str, count: int, epochs: int, repeats: int, zero: bool) -> None:
+    enlarge.prepare(model)
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     dist.init_process_group("gloo" if DEVICE == "cpu" else "nccl")
     checkpoint, found = find(model), {MULTI_TURN: [], SINGLE_TURN: []}
-    for size in [BATCH] + [count] * repeats:  # The first warms up.
+    for size, passes in [(2 * dist.get_world_size(), 1)] + [
+        (count, epochs)
+    ] * repeats:  # The first warms up.
         lessons, samples = fresh_lessons(size)
         for protocol, seconds in found.items():
-            plan = Plan(protocol, 2.0, epochs * size // BATCH, BATCH, 1e-4, 32, 0.0, 0, 1)
+            plan = Plan(protocol, 2.0, max(1, passes * size // BATCH), BATCH, 1e-4, 32, 0.0, 0, 1)
             gc.freeze()
-            mine = ours(checkpoint, plan, lessons, samples)
-            seconds.append((mine, stock(checkpoint, plan, lessons, epochs)))
+            mine = ours(checkpoint, plan, lessons, samples, zero)
+            seconds.append((*mine, stock(checkpoint, plan, lessons, passes, zero)))
     for protocol, (_, *seconds) in found.items() if dist.get_rank() == 0 else ():
-        rates = [epochs * count / statistics.median(side) for side in zip(*seconds, strict=True)]
-        ratios = [theirs / mine for mine, theirs in seconds]
-        click.echo(
-            f"{model}, {protocol}: earvox {rates[0]:.1f} and the Trainer {rates[1]:.1f} utterances"
-            f" a second; {statistics.median(ratios):.1f}x ({min(ratios):.1f}-{max(ratios):.1f})"
+        mine, operations, theirs = map(statistics.median, zip(*seconds, strict=True))
+        figures.state(
+            f"Training, {protocol}, {count} utterances",
+            f"{epochs * count / mine:.2f} a second ({operations / 1e9:,.0f} GFLOP/s)",
+            f"the Trainer: {epochs * count / theirs:.2f} a second",
+            [theirs / mine for mine, _, theirs in seconds],
         )
 
 

@@ -54,7 +54,7 @@ def shared_data():
 
 
 def _load(model, name):
-    from earvox.engines import load_engine
+    from earvox.engines.loading import load_engine
     from earvox.models.checkpoint import find
 
     return load_engine(find(model), name)

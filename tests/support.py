@@ -151,4 +151,4 @@ def true_chain(speech, to):
     text, timed = speech.sentence.text(to), zip(speech.sentence.phrases, speech.spans, strict=True)
     ends = said(text, to, [phrase | {"end": end} for phrase, (_, end) in timed])
     utterance = Utterance("a", AudioSource(""), "en")
-    return times.chain(utterance, to, units(text, to), ends, speech.samples, times.STEP_SECONDS)
+    return times.chain(utterance, to, units(text, to), ends, speech.samples, 0.16)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
+from more_itertools import chunked
+
 from earvox.prompts import Prompt, Prompter
 from earvox.records import BASE
 from earvox.vocabulary import Tokens
@@ -110,7 +112,6 @@ def in_batches(
     """Requests of like length go together."""
     order = sorted(range(len(requests)), key=lambda index: len(requests[index].prompt))
     results: dict[int, Result] = {}
-    for start in range(0, len(order), size):
-        batch = order[start : start + size]
+    for batch in chunked(order, size):
         results.update(zip(batch, run([requests[index] for index in batch]), strict=True))
     return [results[index] for index in range(len(requests))]

@@ -1,4 +1,9 @@
-"""The ways in which input can be wrong."""
+"""The ways in which input can be wrong, and how to quote it."""
+
+
+def printable(text: str) -> str:
+    """As one line. Names and contents of files may hold line breaks and escape sequences."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 class UserError(Exception):

@@ -15,15 +15,8 @@ from earvox.decoding.batching import decide
 from earvox.decoding.hearing import Ear, as_samples
 from earvox.decoding.session import Session, Setup
 from earvox.engine import Engine, Waiter
-from earvox.engines import (
-    Device,
-    EngineName,
-    check_engine,
-    default_engine,
-    load_engine,
-    load_waiter,
-    local_gpu_bytes,
-)
+from earvox.engines import Device, EngineName, check_engine, default_engine, local_gpu_bytes
+from earvox.engines.loading import load_engine, load_waiter
 from earvox.errors import UserError
 from earvox.models import checkpoint, defaults
 from earvox.models.adapter import find_adapter

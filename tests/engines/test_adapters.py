@@ -10,7 +10,7 @@ from earvox import Translator, audio, samples
 from earvox.blocks import Block
 from earvox.corpora import read_corpora
 from earvox.engine import ProposalRequest
-from earvox.engines import load_engine
+from earvox.engines.loading import load_engine
 from earvox.engines.lora import trained_modules, write_for_vllm
 from earvox.errors import UserError
 from earvox.models.adapter import find_adapter

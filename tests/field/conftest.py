@@ -107,10 +107,9 @@ def mean_latencies(rollouts):
     found = {}
     for r, aware in ((r, aware) for r in rollouts for aware in (False, True)):
         times = r.speech_start_seconds, r.compute_seconds if aware else None
-        for name, value in latency.latencies(
-            r, case_of(r).reference, *times, skip_empty=True
-        ).items():
-            found.setdefault((name, aware), []).extend([] if value is None else [value])
+        for name, value in latency.latencies(r, case_of(r).reference, *times).items():
+            measured = r.text and value is not None
+            found.setdefault((name, aware), []).extend([value] if measured else [])
     return {key: statistics.fmean(values) if values else None for key, values in found.items()}
 
 

@@ -52,12 +52,11 @@ def test_unit_rules():
     assert latency.reference_length("a  b", "de") == 3
 
 
-def test_an_empty_output_is_as_late_as_can_be_or_skipped():
+def test_an_empty_output_is_as_late_as_can_be():
     silent = trace((2, ""), (6, ""))
     found = latency.latencies(silent, "a b c d")
     assert tuple(found.values()) == pytest.approx((6, 6, 6, 1, 5.25, None))
     assert latency.latencies(silent, None, compute_seconds=(0, 1))["laal"] == 7
-    assert set(latency.latencies(silent, "a b", skip_empty=True).values()) == {None}
 
 
 def test_atd_cuts_no_sliver_from_rounding():

@@ -8,7 +8,7 @@ from transformers.models.qwen2_5_omni.modeling_qwen2_5_omni import SinusoidsPosi
 
 from earvox.blocks import cut
 from earvox.engine import ProposalRequest
-from earvox.engines import load_engine
+from earvox.engines.loading import load_engine
 from earvox.models.adapter import find_adapter
 from earvox.models.checkpoint import find
 from earvox.prompts import Pair

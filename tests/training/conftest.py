@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from earvox.blocks import cut
-from earvox.engines import load_encoder
+from earvox.engines.loading import load_encoder
 from earvox.models.checkpoint import find
 from earvox.prompts import Pair
 from earvox.records import AudioSource, Utterance

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from earvox.blocks import Block
-from earvox.engines import load_for_training
+from earvox.engines.loading import load_for_training
 from earvox.engines.lora import trained_modules
 from earvox.errors import UserError
 from earvox.learner import optimizers

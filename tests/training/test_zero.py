@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from earvox.engines import load_for_training
+from earvox.engines.loading import load_for_training
 from earvox.learner import optimizers
 from earvox.learner.adapter import AdapterLearner
 from earvox.models.checkpoint import find

@@ -11,7 +11,6 @@ from earvox.audio import RATE
 from earvox.blocks import cut
 from earvox.records import Chain, Step, Utterance
 
-STEP_SECONDS = 0.16  # between the boundaries of such a chain, by default
 _OPEN_ENDED = regex.compile(r"\p{P}$")
 
 

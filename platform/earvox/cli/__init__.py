@@ -21,7 +21,7 @@ from earvox.cli.synthesize import synthesize
 from earvox.cli.train import train
 from earvox.cli.train_policy import train_policy
 from earvox.cli.translate import translate
-from earvox.errors import UserError, stopped_by
+from earvox.errors import UserError, printable, stopped_by
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -68,7 +68,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    # A message may quote a file's name or content, with line breaks or escape sequences in it.
-    line = "".join(character if character.isprintable() else " " for character in message)
-    click.echo(f"earvox: {line}", err=True)
+    click.echo(f"earvox: {printable(message)}", err=True)
     sys.exit(status)

@@ -22,10 +22,12 @@ def align(corpora: tuple[str, ...], **given: Any) -> None:
     if not corpora:
         raise UserError("no corpus was given; name one with transcripts and translations")
     options.require(given, to="fr", out="runs/times")
+    from earvox.pipelines.settings import AlignSettings
+
+    settings = AlignSettings.parse(corpora=corpora, **given)
     from earvox.pipelines import align as job
     from earvox.pipelines.cluster import Cluster
 
-    settings = job.AlignSettings.parse(corpora=corpora, **given)
     with Cluster() as cluster:
         record = job.run(settings, cluster)
     print_lags(record)

@@ -13,7 +13,7 @@ import click
 )
 @click.option(
     "--budget",
-    type=float,
+    type=click.FloatRange(0),
     default=2.0,
     show_default=True,
     metavar="SECONDS",

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from earvox.errors import printable
+
 if TYPE_CHECKING:
     from earvox.pipelines.cluster import Cluster
     from earvox.pipelines.recipes.running import Result
@@ -44,8 +46,6 @@ def follow(uri: str, out: str | None = None) -> "Result":
 
 
 def print_result(result: "Result") -> None:
-    from earvox.report.labels import printable
-
     lines = [*map(str, result.answers), *(f"Adapter: {a.uri}" for a in result.adapters)]
     lines += (f"Trained: {folder}" for folder in result.made)
     click.echo("\n".join(map(printable, [*lines, f"Report: {result.report}"])))

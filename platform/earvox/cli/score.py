@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from earvox.comet import DEFAULT_MODEL
-from earvox.errors import UserError
+from earvox.errors import UserError, printable
 
 if TYPE_CHECKING:
     from earvox.pipelines.score import Result
@@ -64,8 +64,6 @@ def score(
 
 def print_scores(result: "Result", *, warn: bool = True) -> None:
     """The scores on standard output. With `warn`, why COMET is missing goes to standard error."""
-    from earvox.report.labels import printable
-
     lines = [*_table(result.rows), *_notes(result.rows), "", *map(str, result.answers)]
     click.echo("\n".join(map(printable, [*lines, f"Report: {result.report}"])))
     if warn and result.comet.problem:

@@ -33,6 +33,9 @@ from earvox.cli import options
 @click.option("--drain-seconds", type=float, help="That streams get at shutdown.  [default: 15]")
 def serve(**given: Any) -> None:
     """Serve live translation over sockets, uploads and a page."""
+    from earvox.serving.settings import ServeSettings
+
+    settings = ServeSettings.parse(**given)
     from earvox.serving import app
 
-    app.run(app.ServeSettings.parse(**given), lambda url: click.echo(f"Serving at {url}"))
+    app.run(settings, lambda url: click.echo(f"Serving at {url}"))

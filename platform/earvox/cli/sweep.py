@@ -62,12 +62,15 @@ def sweep(corpora: tuple[str, ...], no_comet: bool, **given: Any) -> None:
     options.require(given, to="de", out="runs/sweep")
     if no_comet and given["comet"]:
         raise UserError("give either --comet or --no-comet")
+    from earvox.pipelines.sweep_settings import SweepSettings
+
+    given |= {"comet": ""} if no_comet else {}
+    settings = SweepSettings.parse(corpora=corpora, **given)
+    settings.policies()
     from earvox.pipelines import endpoint_sweep
     from earvox.pipelines import sweep as local
     from earvox.pipelines.cluster import Cluster
 
-    given |= {"comet": ""} if no_comet else {}
-    settings = local.SweepSettings.parse(corpora=corpora, **given)
     with Cluster() as cluster:
         record, result = (endpoint_sweep.run if settings.endpoint else local.run)(settings, cluster)
     print_scores(result)

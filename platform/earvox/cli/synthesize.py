@@ -34,10 +34,12 @@ def synthesize(corpora: tuple[str, ...], **given: Any) -> None:
     if not corpora:
         given |= {"to": given["to"] or ["de"], "out": given["out"] or SAMPLES_OUT}
     options.require(given, to="de,zh", out="runs/chains")
+    from earvox.pipelines.settings import SynthesisSettings
+
+    settings = SynthesisSettings.parse(corpora=corpora or [str(samples.MANIFEST)], **given)
     from earvox.pipelines import synthesize as job
     from earvox.pipelines.cluster import Cluster
 
-    settings = job.SynthesisSettings.parse(corpora=corpora or [str(samples.MANIFEST)], **given)
     with Cluster() as cluster:
         record = job.run(settings, cluster)
     if not corpora:

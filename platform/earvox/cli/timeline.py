@@ -32,7 +32,7 @@ class _Column:
 
 def draw(traces: Sequence[Trace], width: int) -> RenderableType:
     """Draw one or more traces of the same utterance, in bands that fit `width` terminal cells."""
-    names = [Text(printable(label(trace)), "cyan") for trace in traces]
+    names = [Text(escaped(label(trace)), "cyan") for trace in traces]
     labels = _column("", names, width, width // 3)
     room = width - labels.width
     parts: list[RenderableType] = [*_heading(traces)]
@@ -50,12 +50,12 @@ def label(trace: Trace) -> str:
         point = trace.point
         adapter = "" if point.adapter == BASE else "/".join(point.adapter.split("/")[-2:])
         value = "" if point.value is None else f"{point.value:g}"
-        parts = trace.target_language, printable(adapter), point.protocol, point.policy, value
+        parts = trace.target_language, escaped(adapter), point.protocol, point.policy, value
         return " ".join(filter(None, parts))
     return trace.target_language
 
 
-def printable(text: str) -> str:
+def escaped(text: str) -> str:
     """`text` with its control characters spelled out, as in a Python string."""
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
 
@@ -63,9 +63,9 @@ def printable(text: str) -> str:
 def _heading(traces: Sequence[Trace]) -> Iterator[Text]:
     utterance, seconds = traces[0].utterance, max(trace.duration_seconds for trace in traces)
     facts = f"  {_time(seconds)}  ({WAIT} is a wait)"
-    yield Text.assemble((printable(utterance.id), "bold"), (facts, "dim"), overflow="fold")
+    yield Text.assemble((escaped(utterance.id), "bold"), (facts, "dim"), overflow="fold")
     if utterance.transcript:
-        yield Text(printable(utterance.transcript), "italic", overflow="fold")
+        yield Text(escaped(utterance.transcript), "italic", overflow="fold")
 
 
 def _time(seconds: float) -> str:
@@ -84,7 +84,7 @@ def _cells(trace: Trace) -> Iterator[tuple[tuple[float, int], Text]]:
     seen: Counter[float] = Counter()
     for step in trace.steps:
         seen[step.end_seconds] += 1
-        text = printable(step.text).strip()
+        text = escaped(step.text).strip()
         yield (step.end_seconds, seen[step.end_seconds]), Text(text) if text else Text(WAIT, "dim")
 
 

@@ -24,10 +24,12 @@ from earvox.cli import options
 def train_policy(**given: Any) -> None:
     """Train a wait policy on the output of synthesize or align."""
     options.require(given, out="runs/policy")
+    from earvox.pipelines.training.settings import PolicySettings
+
+    settings = PolicySettings.parse(**given)
     from earvox.pipelines.cluster import Cluster
     from earvox.pipelines.training import policy_job
 
-    settings = policy_job.PolicySettings.parse(**given)
     with Cluster() as cluster:
         record = policy_job.run(settings, cluster)
     selection, counts = record["selection"], record["counts"]

@@ -35,6 +35,13 @@ def translate(file: str, form: str, **given: Any) -> None:
     arecord -f S16_LE -r 16000 | earvox translate - --to de
     """
     options.require(given, to="de")
+    from earvox.languages import language_code, target_code
+    from earvox.policies import make_policy
+
+    target_code(given["to"])
+    language_code(given["source"] or "en")
+    if given["policy"]:
+        make_policy(given["policy"], given["value"])
     from earvox.audio.live import ReadAhead
     from earvox.engines import engine_for
     from earvox.output import write_steps

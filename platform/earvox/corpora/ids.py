@@ -10,7 +10,7 @@ from earvox.corpora.corpus import SURROGATE, Record
 from earvox.records import AudioSource, Rejection, Utterance
 
 
-def printable(text: str) -> str:
+def encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -56,7 +56,7 @@ class Ids:
     def _reserve(self, utterance: Utterance, root: str) -> str:
         key = _key(utterance.audio)
         if key not in self._by_audio:
-            name = printable(utterance.id or self._made_up(utterance.audio, root))
+            name = encodable(utterance.id or self._made_up(utterance.audio, root))
             while name in self._taken:
                 name = f"{name}~{key.hex()[:8]}"
             self._taken.add(name)
@@ -81,10 +81,10 @@ class Ids:
         return f"{name}@{audio.offset_seconds}" if audio.offset_seconds else name
 
     def _reject(self, name: str, reason: str) -> Rejection:
-        name = printable(name)
+        name = encodable(name)
         self._rejected[name] += 1
         numbers = itertools.count(self._rejected[name])
         marked = (name if number == 1 else f"{name}~{number}" for number in numbers)
         unique = next(one for one in marked if one not in self._taken)
         self._taken.add(unique)
-        return Rejection(unique, printable(reason))
+        return Rejection(unique, encodable(reason))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from earvox import storage
 from earvox.corpora import commonvoice, formats
 from earvox.corpora.corpus import Corpus, Record, unknown_split
-from earvox.corpora.ids import Ids, printable
+from earvox.corpora.ids import Ids, encodable
 from earvox.errors import UserError
 from earvox.records import Utterance
 
@@ -26,7 +26,7 @@ def read_corpora(
         return _assign(corpora, _start(corpora, split), limit)
     except PermissionError as error:
         raise UserError(
-            f"cannot read {printable(str(error.filename))}; check its permissions"
+            f"cannot read {encodable(str(error.filename))}; check its permissions"
         ) from error
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from cachetools import LRUCache
+from more_itertools import chunked
 from torch import Tensor
 
 from earvox.blocks import Block
@@ -30,8 +31,7 @@ class CachedEncoder:
         states = {block.key: self._cache[block.key] for block in blocks if block.key in self._cache}
         missing = {block.key: block for block in blocks if block.key not in states}
         ordered = sorted(missing.values(), key=lambda block: len(block.samples))
-        for start in range(0, len(ordered), self._batch):
-            batch = ordered[start : start + self._batch]
+        for batch in chunked(ordered, self._batch):
             for block, encoded in zip(batch, self._family.encode(self._model, batch), strict=True):
                 # A view would keep its whole batch alive.
                 states[block.key] = self._cache[block.key] = encoded.clone()

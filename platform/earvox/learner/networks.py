@@ -10,7 +10,7 @@ from torch import Tensor
 
 from earvox import storage
 from earvox.decoding.session import HISTORY_TOKENS
-from earvox.engines import load_ears, load_for_training, loading
+from earvox.engines.loading import load_ears, load_for_training, loading
 from earvox.engines.transformers_engine import dtype_for
 from earvox.learner.adapter import AdapterLearner
 from earvox.learner.files import write_adapter

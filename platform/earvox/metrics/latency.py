@@ -123,18 +123,14 @@ def latencies(
     reference: str | None,
     speech_start_seconds: float = 0.0,
     compute_seconds: Sequence[float] | None = None,
-    *,
-    skip_empty: bool = False,
 ) -> dict[str, float | None]:
     """All of MEASURES, computation-aware if `compute_seconds` is given.
 
-    An empty output counts as the whole reference written at the end of the source. `skip_empty`
-    leaves it unmeasured, as the field's tools do. With no reference, the output's length is used.
+    An empty output counts as the whole reference written at the end of the source. With no
+    reference, the output's length is used.
     """
     source = max(0.0, trace.duration_seconds - speech_start_seconds)
     heard = emissions(trace, speech_start_seconds)
-    if not heard and skip_empty:
-        return dict.fromkeys(MEASURES)
     length = reference_length(reference, trace.target_language) if reference else len(heard) or 1
     if not heard:
         heard = [source] * length

@@ -2,21 +2,18 @@
 
 import logging
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
-
-from pydantic import Field
+from typing import TYPE_CHECKING, Any
 
 from earvox import traces
 from earvox.alignment import carrying, times
-from earvox.blocks import MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
-from earvox.engines import load_aligner
+from earvox.engines.loading import load_aligner
 from earvox.errors import BadRecord, UserError
 from earvox.languages import UNSPACED
 from earvox.models.checkpoint import Pretrained, find_pretrained
 from earvox.pipelines import dataflow, stages
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
-from earvox.pipelines.settings import CorpusJob
+from earvox.pipelines.settings import AlignSettings
 from earvox.pipelines.synthesize import lags
 from earvox.records import Rejection, Utterance
 from earvox.runs.folder import RunFolder
@@ -28,15 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
-WORD_MODEL = "google-bert/bert-base-multilingual-cased"
 MAX_SECONDS, BATCH_SIZE = 120.0, 16
-
-
-class AlignSettings(CorpusJob, frozen=True):
-    command: ClassVar[str] = "align"
-
-    word_model: str = WORD_MODEL
-    block_seconds: float = Field(times.STEP_SECONDS, ge=MIN_BLOCK_SECONDS, le=MAX_BLOCK_SECONDS)
 
 
 def run(settings: AlignSettings, cluster: Cluster) -> dict[str, Any]:

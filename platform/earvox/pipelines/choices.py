@@ -38,6 +38,13 @@ def choose_model(
     return checkpoint.find(name)
 
 
+def check_trained(model: Checkpoint, parts: Sequence[Adapter | WaitPolicy | None]) -> list[str]:
+    """That they belong to the model. Returns what workers open to load them all."""
+    for part in (trained := [part for part in parts if part]):
+        part.check_base(model)
+    return [*model.places, *(part.uri for part in trained)]
+
+
 def check_languages(model: Checkpoint, sources: Collection[str], targets: Sequence[str]) -> None:
     """Refuse a target that no recording can reach. Single recordings are rejected later."""
     for target in targets:

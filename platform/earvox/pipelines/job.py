@@ -7,7 +7,8 @@ from typing import Any
 
 from earvox import audio
 from earvox.engine import Work
-from earvox.engines import Device, EngineName, load_engine, load_waiter
+from earvox.engines import Device, EngineName
+from earvox.engines.loading import load_engine, load_waiter
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.wait_policy import WaitPolicy
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 # A GPU takes a CPU's batch for each this much beside the 7B's weights: its streams' share of the
 # cache. A batch that overflows the cache finds nothing in it, and computes each prompt again.
 BATCH_BYTES, RESERVED_BYTES, MOST_BATCHES = 16e9, 25e9, 4
+SMALL_BATCHES = 4  # Ray takes longer to start than so few take one replica.
 USUAL_STREAMS = 3  # for each utterance. With more, fewer utterances fit an engine's cache.
 
 
@@ -58,13 +60,11 @@ class Job(Resumable):
         super().__init__(settings, folder)
         self._cluster, self._adapters, self._wait_policy = cluster, adapters, wait_policy
         model = choices.choose_model(settings, self.earlier, cluster, adapters, wait_policy)
-        for trained in filter(None, [*adapters, wait_policy]):
-            trained.check_base(model)
+        # Files that the workers open, beside the audio.
+        self.needs = choices.check_trained(model, [*adapters, wait_policy])
         choices.check_languages(model, self.inventory.languages or {settings.source}, settings.to)
         self._longest = settings.longest_seconds(model.abilities.max_seconds)
         self.checkpoint = model
-        # Files that the workers open, beside the audio.
-        self.needs = [*model.places, *(part.uri for part in (*adapters, wait_policy) if part)]
         self.engine = choices.choose_engine(settings, self.earlier, cluster, model)
 
     def settle(self, **chosen: Any) -> None:
@@ -95,7 +95,8 @@ class Job(Resumable):
         load = partial(Models, self.checkpoint, *parts)
         limits = settings.min_seconds, self._longest
         needs_ray = settings.replicas or self.engine == "vllm"  # vLLM never gives its memory back.
-        small = 0 if needs_ray else self.checkpoint.abilities.batch_size
+        batches = SMALL_BATCHES if placement.replicas == 1 else 1
+        small = 0 if needs_ray else batches * self.checkpoint.abilities.batch_size
         plan = stages.Plan(load, placement, *limits, process, read, small)
         size = settings.batch_size or batch_size(self._usual_size(placement.gpus), streams)
         log.info("Loading %s on %s (%s).", self.checkpoint.name, self.engine, device)

@@ -1,4 +1,4 @@
-"""The settings that every job over a corpus has."""
+"""The settings of jobs over corpora. Commands check them before importing any job."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
@@ -22,6 +22,7 @@ def as_set(items: Sequence[Item]) -> list[Item]:
 Languages = Annotated[
     list[Annotated[str, AfterValidator(target_code)]], Field(min_length=1), AfterValidator(as_set)
 ]
+Margin = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
@@ -91,3 +92,17 @@ class CorpusJob(ModelChoice, frozen=True):
         if self.min_seconds > longest:
             raise UserError(f"--min-seconds is above --max-seconds ({longest:g}); lower it")
         return float(longest)
+
+
+class SynthesisSettings(CorpusJob, frozen=True):
+    command: ClassVar[str] = "synthesize"
+
+    margins: Annotated[list[Margin], AfterValidator(as_set)] = Field([0.0], min_length=1)
+    method: Literal["shared", "literal"] = "shared"
+
+
+class AlignSettings(CorpusJob, frozen=True):
+    command: ClassVar[str] = "align"
+
+    word_model: str = "google-bert/bert-base-multilingual-cased"
+    block_seconds: float = Field(MIN_BLOCK_SECONDS, ge=MIN_BLOCK_SECONDS, le=MAX_BLOCK_SECONDS)

@@ -15,8 +15,9 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from earvox import audio, engines, storage
+from earvox import audio, storage
 from earvox.engine import Work
+from earvox.engines import loading
 from earvox.errors import BadRecord, Unreachable, UserError, stopped_by
 from earvox.pipelines.cluster import WORKER_ENVIRONMENT, Placement
 from earvox.records import AudioSource, Rejection, Utterance
@@ -142,7 +143,7 @@ class Replica:
         self._process, self._has_failed = plan.process, False
         self._engine: Worker | UserError
         try:
-            self._engine = engines.started(plan.load, plan.placement.threads)
+            self._engine = loading.started(plan.load, plan.placement.threads)
         except UserError as error:  # Raised here, it would only make Ray start another actor.
             self._engine = error
         except Exception as error:

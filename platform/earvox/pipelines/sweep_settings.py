@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Sized
 from itertools import product
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
@@ -11,13 +11,15 @@ from earvox.audio import MAX_SECONDS, Streamed
 from earvox.comet import DEFAULT_MODEL
 from earvox.engines import engine_for
 from earvox.errors import UserError
-from earvox.models.adapter import Adapter
-from earvox.models.defaults import Decoding
-from earvox.models.wait_policy import WaitPolicy
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.policies import Confidence, Learned, make_policy, policy_class
 from earvox.prompts import ProtocolName
 from earvox.records import BASE, OperatingPoint, Utterance
+
+if TYPE_CHECKING:
+    from earvox.models.adapter import Adapter
+    from earvox.models.defaults import Decoding
+    from earvox.models.wait_policy import WaitPolicy
 
 MAX_STREAMS = 1024
 
@@ -58,7 +60,7 @@ class SweepSettings(CorpusJob, frozen=True):
         if self.paced:
             raise UserError("--paced sends audio to a service; add --endpoint URL")
 
-    def resolved(self, adapters: Mapping[str, Adapter], wait_policy: WaitPolicy | None) -> Self:
+    def resolved(self, adapters: Mapping[str, "Adapter"], wait_policy: "WaitPolicy | None") -> Self:
         """With everything by its folder. A wait policy is swept unless others are named."""
         uris = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
         changes: dict[str, Any] = {"adapter": uris, "engine": engine_for(self.engine, self.policy)}
@@ -69,7 +71,7 @@ class SweepSettings(CorpusJob, frozen=True):
             }
         return self.model_copy(update=changes)
 
-    def points(self, decoding: Decoding) -> list[OperatingPoint]:
+    def points(self, decoding: "Decoding") -> list[OperatingPoint]:
         by_uri = {adapter.uri: adapter for adapter in decoding.adapters}
         protocols: Sequence[str | None] = self.protocol or (None,)
         grid = product(self.adapter, protocols, self.policies())

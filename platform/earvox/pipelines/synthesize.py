@@ -2,9 +2,7 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any, ClassVar
-
-from pydantic import AfterValidator, Field
+from typing import Any
 
 from earvox import traces
 from earvox.blocks import cut
@@ -13,22 +11,13 @@ from earvox.models.abilities import Abilities
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.job import Job, Models
 from earvox.pipelines.resumable import Record
-from earvox.pipelines.settings import CorpusJob, as_set
+from earvox.pipelines.settings import SynthesisSettings
 from earvox.pipelines.stages import Recordings
 from earvox.runs.folder import RunFolder
 from earvox.runs.shard import Shard
 from earvox.synthesis.anchor import Task
-from earvox.synthesis.chains import Method, synthesize
+from earvox.synthesis.chains import synthesize
 from earvox.synthesis.summary import summarize
-
-Margin = Annotated[float, Field(ge=0, lt=1)]
-
-
-class SynthesisSettings(CorpusJob, frozen=True):
-    command: ClassVar[str] = "synthesize"
-
-    margins: Annotated[list[Margin], AfterValidator(as_set)] = Field([0.0], min_length=1)
-    method: Method = "shared"
 
 
 def run(settings: SynthesisSettings, cluster: Cluster) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from earvox.miniature import times as truth
 from earvox.miniature.language import SOURCE
 from earvox.models.checkpoint import MINIATURE, find
 from earvox.pipelines import choices
-from earvox.pipelines.align import AlignSettings
 from earvox.pipelines.resumable import Resumable
+from earvox.pipelines.settings import AlignSettings
 from earvox.pipelines.stages import Outcome
 from earvox.runs.folder import RunFolder
 from earvox.runs.inventory import Inventory

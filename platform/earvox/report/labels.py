@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from earvox.errors import printable
 from earvox.metrics.comparison import Comparison, Curve
 from earvox.records import OperatingPoint
 
@@ -17,10 +18,6 @@ class Look:
     colour: str
     marker: str  # matplotlib's name for the shape
     glyph: str  # the same shape as text
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def short_name(path: str, others: Collection[str]) -> str:

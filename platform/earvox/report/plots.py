@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from earvox import storage
+from earvox.errors import printable
 from earvox.languages import language_name
 from earvox.metrics.calibration import Calibration
 from earvox.metrics.comparison import Comparison, Curve
@@ -92,7 +93,7 @@ def _frontier(comparison: Comparison, looks: Mapping[Curve, Look]) -> Axes:
         _draw_curve(axes, curve, looks[curve], limits[1])
     latency = f"{comparison.latency.upper()} (seconds)"
     against = ", own offline reference" if labels.stand_in(comparison) else ""
-    axes.set(xlim=limits, xlabel=latency, ylabel=labels.printable(comparison.quality + against))
+    axes.set(xlim=limits, xlabel=latency, ylabel=printable(comparison.quality + against))
     return axes
 
 

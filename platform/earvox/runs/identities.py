@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable
-from itertools import islice
+
+from more_itertools import chunked
 
 from earvox import storage
 from earvox.records import AudioSource, Utterance
@@ -13,9 +14,9 @@ SAMPLE_BYTES = 2**15
 def identities(utterances: Iterable[Utterance]) -> dict[str, str]:
     """Each one's `audio_identity`, by id."""
     found: dict[str, str] = {}
-    remaining = iter(utterances)
-    while some := {u.id: u.audio for u in islice(remaining, 1024)}:
-        found.update(zip(some, storage.overlapped(audio_identity, [*some.values()]), strict=True))
+    for some in chunked(utterances, 1024):
+        own = storage.overlapped(audio_identity, [u.audio for u in some])
+        found.update(zip((u.id for u in some), own, strict=True))
     return found
 
 

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
-from itertools import islice
+
+from more_itertools import chunked
 
 from earvox import s3, storage
 from earvox.records import Rejection, Utterance
@@ -37,12 +38,12 @@ class Inventory:
         return replace(self, fingerprints=kept)
 
     def batches(self, size: int) -> Iterator[list[Utterance]]:
-        return _batched(self.utterances(), size)
+        return chunked(self.utterances(), size)
 
 
 def take_inventory(records: Iterable[Utterance | Rejection], default_language: str) -> Inventory:
     inventory = Inventory()
-    for pack in _batched(_noted(inventory, records, default_language), PACK):
+    for pack in chunked(_noted(inventory, records, default_language), PACK):
         inventory._packs.append(zlib.compress(pickle.dumps(pack), 1))
         inventory.places += pack[0].audio.uri, pack[-1].audio.uri
     return inventory
@@ -64,11 +65,6 @@ def _noted(
             inventory.languages.add(language)
             inventory.fingerprints[record.id] = _fingerprint(utterance, file)
             yield utterance
-
-
-def _batched(utterances: Iterator[Utterance], size: int) -> Iterator[list[Utterance]]:
-    while batch := list(islice(utterances, size)):
-        yield batch
 
 
 class _Objects:

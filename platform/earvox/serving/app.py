@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from earvox.engines import engine_for, load_engine, load_waiter
+from earvox.engines import engine_for
+from earvox.engines.loading import load_engine, load_waiter
 from earvox.errors import UserError
 from earvox.models.adapter import distinct
 from earvox.models.wait_policy import find_wait_policy
@@ -43,13 +44,14 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
         find_wait_policy(settings.wait_policy, settings.model),
     )
     checkpoint = choices.choose_model(settings, None, cluster, found, waiting)
+    needs = choices.check_trained(checkpoint, [*found, waiting])
     settings = settings.model_copy(
         update={"engine": engine_for(settings.engine, [settings.policy])}
     )
     catalogue = Catalogue(settings, checkpoint, adapters, waiting)
     engine = choices.choose_engine(settings, None, cluster, checkpoint)
     catalogue.run_on(engine)
-    cluster.check_shared([*checkpoint.places, *(part.uri for part in (*found, waiting) if part)])
+    cluster.check_shared(needs)
     device = cluster.device(settings.device)
     asked = settings.max_replicas or (settings.min_replicas if settings.min_replicas > 1 else None)
     placement = cluster.place(device, asked, settings.tensor_parallel)

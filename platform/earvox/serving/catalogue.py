@@ -73,8 +73,6 @@ class Catalogue:
         self.adapters, self.wait_policy, found = adapters, wait_policy, distinct(adapters.values())
         seconds = defaults.block_length(checkpoint, [*found, wait_policy], settings.block_seconds)
         self._decoding = defaults.Decoding(self._checkpoint, found, seconds, False, wait_policy)
-        for trained in filter(None, [*found, wait_policy]):
-            trained.check_base(checkpoint)
         self._check_defaults()
 
     def run_on(self, engine: str) -> None:

@@ -18,7 +18,7 @@ from earvox.decoding.batching import decide
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.session import Memory, Session, Setup
 from earvox.engine import Engine, ProposalRequest, Waiter
-from earvox.engines import started
+from earvox.engines.loading import started
 from earvox.prompts import Pair
 from earvox.records import Step
 from earvox.serving.waiting import RemoteWaiter

@@ -21,7 +21,7 @@ KEY_PROTOCOL = "openai-insecure-api-key."
 
 
 def refused(service: Service, refusal: Refusal) -> Response:
-    service.monitor.refusals.labels(refusal.code).inc()
+    service.monitor.count(refusal)
     headers = {"Retry-After": "5"} if refusal.status in (429, 503) else None
     return JSONResponse({"error": refusal.as_openai()}, refusal.status, headers)
 

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from earvox.client import KEY_VARIABLE
 from earvox.errors import UserError
 from earvox.languages import target_code
 from earvox.pipelines.settings import ModelChoice
@@ -71,6 +70,8 @@ class ServeSettings(ModelChoice, frozen=True):
 
     def api_key(self) -> SecretStr | None:
         """From the environment only, because others can read a command line or a Serve config."""
+        from earvox.client import KEY_VARIABLE
+
         key = os.environ.get(KEY_VARIABLE, "").strip()
         if not key and not is_loopback(self.host):
             raise UserError(f"other machines can reach {self.host}; set {KEY_VARIABLE} to a secret")

@@ -23,7 +23,7 @@ class Simulstream(Connection):
         try:
             message = parsed(frame)
         except Refusal as refusal:
-            self.service.monitor.refusals.labels(refusal.code).inc()  # The protocol ignores it.
+            self.service.monitor.count(refusal)  # The protocol ignores it.
             return None
         languages = {
             "language": message.get("source_lang"),

@@ -75,7 +75,7 @@ class Connection(ABC):
             await self.take(message["bytes"] if message.get("text") is None else message["text"])
 
     async def refuse(self, refusal: Refusal) -> None:
-        self.service.monitor.refusals.labels(refusal.code).inc()
+        self.service.monitor.count(refusal)
         await self.explain(refusal)
 
     async def send(self, message: Mapping[str, Any]) -> None:

@@ -118,7 +118,7 @@ class Uploads:
             await self._translate(file, setup, emit)
             await event(common | {"choices": [{"delta": {"content": ""}, "finish_reason": "stop"}]})
         except Refusal as refusal:
-            self._service.monitor.refusals.labels(refusal.code).inc()
+            self._service.monitor.count(refusal)
             await event({"error": refusal.as_openai()})
         await send({"type": "http.response.body", "body": b"data: [DONE]\n\n"})
 

@@ -20,7 +20,7 @@ from ray.exceptions import ActorDiedError, ActorUnavailableError
 from earvox.audio import RATE
 from earvox.blocks import Block
 from earvox.engine import ScoreRequest, Verdict, Waiter
-from earvox.engines import started
+from earvox.engines.loading import started
 from earvox.prompts import path_prompt
 from earvox.serving.replicas import LEASE_SECONDS
 from earvox.vocabulary import Tokens

@@ -11,8 +11,8 @@ from earvox.pipelines import align
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.recipes import checking, running
 from earvox.pipelines.recipes.sections import Top
-from earvox.pipelines.training import policy_job
-from earvox.pipelines.training.policy_settings import PolicySettings
+from earvox.pipelines.training import policy_course, policy_job
+from earvox.pipelines.training.settings import PolicySettings
 from earvox.pipelines.training.source import Source
 from earvox.policies import Learned
 
@@ -49,10 +49,10 @@ class PolicyRecipe:
         if self._align:
             speech = checking.usable(self._align, None)
             yield checking.line(f"align {checking.counted(speech)}", self._align.out)
-            base = training.base()
+            base = policy_course.base(training)
         else:
             source = Source(training.chains, training.to, training.margin)
-            speech, base = source.inventory, training.base(source)
+            speech, base = source.inventory, policy_course.base(training, source)
         lacks = base.abilities.lacks if isinstance(base, Checkpoint) else BESTOW_LACKS
         for name, test in self.sweeps.items():
             for policy in (policy for policy, _ in test.policies() if policy in lacks):

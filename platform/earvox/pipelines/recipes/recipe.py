@@ -16,9 +16,8 @@ from earvox.pipelines.recipes.sections import (
     open_keys,
     spelled_out,
 )
-from earvox.pipelines.settings import Settings
+from earvox.pipelines.settings import Settings, SynthesisSettings
 from earvox.pipelines.sweep_settings import SweepSettings
-from earvox.pipelines.synthesize import SynthesisSettings
 from earvox.pipelines.training.settings import TrainSettings
 from earvox.pipelines.training.source import chosen
 from earvox.prompts import ProtocolName

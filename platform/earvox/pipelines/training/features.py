@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from earvox import storage
-from earvox.engines import Device, load_encoder
+from earvox.engines import Device
+from earvox.engines.loading import load_encoder
 from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines import dataflow, stages
 from earvox.pipelines.cluster import Cluster, require_shared

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from earvox import storage
 from earvox.audio import RATE
-from earvox.engines import load_family
+from earvox.engines.loading import load_family
 from earvox.models.adapter import CARD, TRAINED_ON
 from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.training import choosing, fitting, states

@@ -14,10 +14,11 @@ from earvox.models import wait_policy
 from earvox.models.adapter import TRAINED_ON
 from earvox.models.checkpoint import TRAINED
 from earvox.pipelines.cluster import Cluster
-from earvox.pipelines.training import choosing, fitting
+from earvox.pipelines.training import choosing, fitting, policy_course
 from earvox.pipelines.training.attempt import Attempt
 from earvox.pipelines.training.courses import BestowCourse, candidate_uri
-from earvox.pipelines.training.policy_settings import MAX_SECONDS, PolicySettings
+from earvox.pipelines.training.policy_course import MAX_SECONDS
+from earvox.pipelines.training.settings import PolicySettings
 from earvox.pipelines.training.source import Source
 from earvox.pipelines.training.takes import TakesFeed
 from earvox.policies import Learned, Offline
@@ -45,7 +46,7 @@ class _Training:
         self, settings: PolicySettings, source: Source, folder: RunFolder, cluster: Cluster
     ) -> None:
         self._settings, self._source, self._cluster = settings, source, cluster
-        self._course = course = settings.course(source)
+        self._course = course = policy_course.course(settings, source)
         self._noise = noise_files(settings.noise) if settings.noise else []
         if isinstance(course, BestowCourse):
             self._result, config = TRAINED, course.config

@@ -1,17 +1,19 @@
-"""The training job's settings."""
+"""The training jobs' settings."""
 
 from importlib.util import find_spec
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
 from earvox import storage
 from earvox.engines import check_installed
 from earvox.errors import UserError
-from earvox.models.checkpoint import Checkpoint
 from earvox.pipelines.settings import Languages, Settings, as_set
 from earvox.prompts import MULTI_TURN, SINGLE_TURN, ProtocolName
 from earvox.training.plan import Habits, Plan
+
+if TYPE_CHECKING:
+    from earvox.models.checkpoint import Checkpoint
 
 Folder = Annotated[str, Field(min_length=1), AfterValidator(storage.absolute)]
 Logger = Literal["tensorboard", "csv", "json", "mlflow", "wandb"]
@@ -67,18 +69,18 @@ class TrainSettings(Fitting, frozen=True):
     candidates: int = Field(3, gt=0, le=64)
     features: Folder | None = Field(None, exclude=True)
 
-    def habits(self, model: Checkpoint) -> Habits:
+    def habits(self, model: "Checkpoint") -> Habits:
         if not model.abilities.habits:
             raise UserError(f"{model.name} takes no adapters; use earvox train-policy")
         return model.abilities.habits
 
-    def protocol_for(self, model: Checkpoint) -> ProtocolName:
+    def protocol_for(self, model: "Checkpoint") -> ProtocolName:
         known = model.abilities.protocols
         if self.protocol and self.protocol not in known:
             raise UserError(f"{model.name} cannot learn {self.protocol}; use {' or '.join(known)}")
         return self.protocol or (MULTI_TURN if MULTI_TURN in known else SINGLE_TURN)
 
-    def plan(self, model: Checkpoint, block_seconds: float, chains: int, steps: int) -> Plan:
+    def plan(self, model: "Checkpoint", block_seconds: float, chains: int, steps: int) -> Plan:
         """For this many chains, with this many steps in all."""
         habits, protocol = self.habits(model), self.protocol_for(model)
         rows = chains if protocol == MULTI_TURN else steps
@@ -94,3 +96,15 @@ class TrainSettings(Fitting, frozen=True):
             self.seed,
             self.candidates,
         )
+
+
+class PolicySettings(Fitting, frozen=True):
+    command: ClassVar[str] = "train-policy"
+
+    model: str | None = None  # to stand in front of
+    llm: str | None = None  # to train a Bestow around
+    encoder: str | None = None
+    size: Literal["small", "paper"] | None = None
+    rank: int = Field(8, gt=0, le=512)
+    block_seconds: float | None = None
+    noise: Folder | None = None

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+from more_itertools import chunked
 
 from earvox import storage
 from earvox.blocks import block_samples
@@ -61,9 +61,7 @@ def example_table(
             else:
                 yield {"place": place, "pair": list(pair), "deltas": texts}
 
-    remaining, parts = usable(), []
-    while some := list(islice(remaining, 4096)):
-        parts.append(pa.RecordBatch.from_pylist(some, _LESSONS))
+    parts = [pa.RecordBatch.from_pylist(some, _LESSONS) for some in chunked(usable(), 4096)]
     lessons = pa.Table.from_batches(parts, _LESSONS).combine_chunks()
     table = index.take(lessons["place"])
     for name in ("pair", "deltas"):
