@@ -55,8 +55,8 @@ class Contender:
 
     def __str__(self) -> str:
         runs = len(self.seconds)
-        work = f"{self.spent.audio_seconds / runs:,.0f} s encoded, {self.spent.tokens // runs:,} tokens"
-        return f"{statistics.median(self.seconds):.1f} s ({work})"
+        heard, tokens = self.spent.audio_seconds / runs, self.spent.tokens // runs
+        return f"{statistics.median(self.seconds):.1f} s ({heard:,.0f} s heard, {tokens:,} tokens)"
 
 
 def compare(title: str, contenders: Sequence[Contender], count: int, repeats: int) -> list[Any]:

@@ -26,7 +26,7 @@ from stock_synthesis import PADDING_SAMPLES
 
 AUDIO = "<|audio_bos|><|AUDIO|><|audio_eos|>"
 IGNORED = -100
-GPU_ROWS = 8  # in one pass, since each position keeps logits as wide as the 7B's vocabulary
+LARGE_ROWS = 4 + 4 * torch.cuda.is_available()  # that fit one pass of a model above the miniature
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def adapted(checkpoint: Checkpoint, plan: Plan, dtype: torch.dtype) -> Any:
 def trainer(
     model: Any, collator: Collator, data: list[TextRow], worker_rows: int, epochs: int, zero: bool
 ) -> hf.Trainer:
-    passes = -(-worker_rows // GPU_ROWS) if torch.cuda.is_available() else 1
+    passes = -(-worker_rows // LARGE_ROWS) if model.config.text_config.num_hidden_layers > 4 else 1
 
     class Grouped(hf.Trainer):
         def _get_train_sampler(self, *_: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Training beside the transformers Trainer, both under ZeRO stage 2 or neither, in the same processes.
+"""Training beside the transformers Trainer, in the same processes and under the same ZeRO stage.
 
     torchrun --nproc-per-node 2 --master-addr 127.0.0.1 benchmarks/training.py
 
