@@ -55,60 +55,76 @@ def _gather(layer: Tensor, table: Tensor) -> Tensor:
     return layer.index_select(0, table.flatten()).unflatten(0, table.shape).permute(2, 0, 3, 1, 4)
 
 
+class _Queries:
+    """Positions `starts` to `ends` of the lines of a table: packed in a row, or padded."""
+
+    def __init__(self, starts: np.ndarray, ends: np.ndarray, like: Tensor) -> None:
+        grid = starts[:, None] + np.arange((ends - starts).max())
+        real = grid < ends[:, None]
+        packed = np.zeros(real.shape, np.int64)  # Padding repeats the first query.
+        packed[real] = np.arange(real.sum())
+        lines, offsets, self._packed, self._grid = (
+            torch.from_numpy(array).to(like.device) for array in (*real.nonzero(), packed, grid)
+        )
+        self.real, self.positions = (lines, offsets), self._grid[lines, offsets]
+        visible = torch.arange(ends.max(), device=like.device) <= self._grid[:, None, :, None]
+        self._bias = _bias(visible, like.dtype)
+
+    def padded(self, q: Tensor) -> Tensor:
+        return q.index_select(0, self._packed.flatten()).unflatten(0, self._packed.shape)
+
+    def attend(self, q: Tensor, kv: Tensor) -> Tensor:
+        if self._bias.shape[2] == self._grid.shape[1]:
+            self._bias = self._bias.tile(q.shape[1] // kv.shape[2], 1)
+        return _attend(self.padded(q), kv, self._bias)[self.real]
+
+
 class Prefill:
     """Spans of several rows. Each layer stores all its new states before any span reads them,
-    so a span may follow a prefix that another computes in the same pass."""
+    so a span may follow a prefix that another computes in the same pass.
+
+    No layer reads the last one's output, so that has only the `wanted` last ones of each span.
+    """
 
     def __init__(
         self,
         pool: Tensor,
         spans: Sequence[Span],
+        wanted: Sequence[int],
         slots: Sequence[np.ndarray],
         audio: Sequence[Tensor],
         watched: Heads = (),
     ) -> None:
-        self._watched = watched
-        self.looked: list[Tensor] = []  # by layer: (tokens, watched heads, frames)
+        self._pool, self._watched, self._last_layer = pool, watched, len(pool) - 1
+        self.looked: list[Tensor] = []  # by layer: (wanted tokens, watched heads, frames)
         starts, ends = np.array([(span.start, span.end) for span in spans]).T
         table = np.full((len(spans), ends.max()), PADDING)
         for line, span in zip(table, spans, strict=True):
             line[: span.end] = slots[span.row][: span.end]
-        grid = starts[:, None] + np.arange((ends - starts).max())
-        real = grid < ends[:, None]
-        lines, offsets = real.nonzero()
-        packed = np.zeros(real.shape, np.int64)  # Padding repeats the first query.
-        packed[real] = np.arange(len(lines))
-
-        def put(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(pool.device)
-
-        self.positions = put(grid[real])
-        self._pool, self._table, self._new_slots = pool, put(table), put(table[lines, grid[real]])
-        self._packed, self._real = put(packed), (put(lines), put(offsets))
-        visible = torch.arange(table.shape[1], device=pool.device) <= put(grid)[:, None, :, None]
-        self._bias = _bias(visible, pool.dtype)
+        self._queries, self._last = (_Queries(s, ends, pool) for s in (starts, ends - wanted))
+        self.positions, self._table = self._queries.positions, torch.tensor(table).to(pool.device)
+        self._new_slots = self._table[self._queries.real[0], self.positions]
+        shifts = torch.from_numpy(np.cumsum(ends - starts) - ends).to(pool.device)
+        self._wanted = shifts[self._last.real[0]] + self._last.positions
         self._audio = torch.stack([audio[span.row] for span in spans]) if audio else None
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         self._pool[layer].index_copy_(0, self._new_slots, torch.stack([k, v], 1))
-        if layer == 0:
-            self._bias = self._bias.repeat(1, 1, q.shape[1] // k.shape[1], 1)
-        kv = _gather(self._pool[layer], self._table)
-        return _attend(self._pad(q), kv, self._bias)[self._real]
+        if layer == self._last_layer:
+            self._queries = self._last
+        return self._queries.attend(self.kept(layer, q), _gather(self._pool[layer], self._table))
 
     def kept(self, layer: int, x: Tensor) -> Tensor:
-        return x
+        return x[self._wanted] if layer == self._last_layer else x
 
     def attend_audio(self, q: Tensor) -> Tensor:
         assert self._audio is not None
-        mixed, weights = _attend_audio(self._pad(q), self._audio)
+        mixed, weights = _attend_audio(self._queries.padded(q), self._audio)
         if self._watched:
             heads = [head for layer, head in self._watched if layer == len(self.looked)]
-            self.looked.append(weights[:, :, heads][self._real])
-        return mixed[self._real]
-
-    def _pad(self, q: Tensor) -> Tensor:
-        return q.index_select(0, self._packed.flatten()).unflatten(0, self._packed.shape)
+            looked = weights[:, :, heads][self._queries.real]
+            self.looked.append(looked if self._queries is self._last else looked[self._wanted])
+        return mixed[self._queries.real]
 
 
 class Decoding:

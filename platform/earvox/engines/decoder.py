@@ -89,14 +89,14 @@ class Decoder:
             kept: list[list[Tensor]] = [[] for _ in prompts]
             for spans in self._passes(starts, slots):
                 x = torch.cat([inputs[r][a - starts[r] : b - starts[r]] for r, a, b in spans])
-                attention = Prefill(self._pool, spans, slots, audio, watched)
+                due = [min(b - a, b - len(slots[r]) + wanted[r]) for r, a, b in spans]
+                counts = [max(1, count) for count in due]
+                attention = Prefill(self._pool, spans, counts, slots, audio, watched)
                 hidden = self._family.forward(self._model, x, attention)
                 hidden = torch.cat(attention.looked, 1).float().mean(1) if watched else hidden
                 self.tokens += len(x)
-                parts = hidden.split([end - start for _, start, end in spans])
-                for (row, start, end), part in zip(spans, parts, strict=True):
-                    if end > (first := len(slots[row]) - wanted[row]):
-                        kept[row].append(part[max(0, first - start) :])
+                for span, count, part in zip(spans, due, hidden.split(counts), strict=True):
+                    kept[span.row] += [part] * (count > 0)
         except BaseException:
             self.cache.clear()  # Slots were claimed and not filled.
             raise

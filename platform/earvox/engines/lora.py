@@ -1,6 +1,6 @@
 """An adapter's weights, in the form that each engine takes.
 
-PEFT and vLLM both pass over weights that they cannot place, which would leave the base model
+vLLM passes over weights that it cannot place, which would leave the base model
 translating under the adapter's name. So every key is checked here.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from earvox import storage
 from earvox.errors import UserError
@@ -48,14 +48,6 @@ def read_weights(adapter: Adapter, family: Family) -> dict[str, Tensor]:
     return weights
 
 
-def _config(adapter: Adapter, targets: set[str]) -> dict[str, Any]:
-    return {
-        "r": adapter.rank,
-        "lora_alpha": adapter.scale * adapter.rank,
-        "target_modules": sorted(targets),
-    }
-
-
 def _module(name: str) -> str:
     return name.rpartition(".lora_")[0]
 
@@ -69,35 +61,61 @@ def write_for_vllm(adapter: Adapter, family: Family, folder: Path) -> None:
         )
     folder.mkdir()
     safetensors.torch.save_file({prefix + n: w for n, w in weights.items()}, folder / WEIGHTS)
-    config = _config(adapter, {_module(name).rpartition(".")[2] for name in weights})
-    (folder / CONFIG).write_text(json.dumps(config | {"peft_type": "LORA"}))
+    targets = sorted({_module(name).rpartition(".")[2] for name in weights})
+    config = {"peft_type": "LORA", "r": adapter.rank, "lora_alpha": adapter.scale * adapter.rank}
+    (folder / CONFIG).write_text(json.dumps(config | {"target_modules": targets}))
 
 
-class PeftAdapters:
-    """Several adapters inside one transformers model, one of them active at a time."""
+class Adapters:
+    """Several adapters inside one transformers model, one of them active at a time.
+
+    PEFT's layers would spend more time in Python than a decoding step spends in arithmetic.
+    """
 
     def __init__(self, adapters: Sequence[Adapter], family: Family, model: Any) -> None:
-        self._names = {adapter.uri: f"adapter{i}" for i, adapter in enumerate(adapters)}
+        self.active = BASE
+        self._known = {BASE, *(adapter.uri for adapter in adapters)}
         for adapter in adapters:
-            self._inject(adapter, read_weights(adapter, family), model)
-        self._layers = [module for module in model.modules() if hasattr(module, "lora_A")]
-        self.activate(BASE)
+            weights = read_weights(adapter, family)
+            for name in dict.fromkeys(map(_module, weights)):
+                factors = [weights.get(f"{name}.lora_{side}.weight") for side in "AB"]
+                try:
+                    self._layer(model, name).add(adapter, *factors)
+                except (AttributeError, ValueError) as error:
+                    message = f"{adapter.uri} does not fit this model ({name}); check --model"
+                    raise UserError(message) from error
 
-    def _inject(self, adapter: Adapter, weights: dict[str, Tensor], model: Any) -> None:
-        import peft
-
-        name = self._names[adapter.uri]
-        config = peft.LoraConfig(**_config(adapter, set(map(_module, weights))))
-        peft.inject_adapter_in_model(config, model, name)
-        named = {key.replace(".weight", f".{name}.weight"): w for key, w in weights.items()}
-        try:
-            unplaced = model.load_state_dict(named, strict=False).unexpected_keys
-        except RuntimeError:
-            unplaced = ["its shapes"]
-        if unplaced:
-            raise UserError(f"{adapter.uri} does not fit this model ({unplaced[0]}); check --model")
+    def _layer(self, model: Any, name: str) -> "Adapted":
+        if not isinstance(layer := model.get_submodule(name), Adapted):
+            model.set_submodule(name, layer := Adapted(layer, self))
+        return layer
 
     def activate(self, adapter: str) -> None:
-        names = [] if adapter == BASE else [self._names[adapter]]
-        for layer in self._layers:
-            layer.set_adapter(names, inference_mode=True)
+        if adapter not in self._known:
+            raise KeyError(f"the engine was not loaded with {adapter}")
+        self.active = adapter
+
+
+class Adapted(nn.Module):
+    """A linear layer with the active adapter's change."""
+
+    def __init__(self, base: nn.Linear, adapters: Adapters) -> None:
+        super().__init__()
+        self.base, self.bias, self._adapters = base, base.bias, adapters
+        self._factors: dict[str, tuple[Tensor, Tensor]] = {}
+
+    def add(self, adapter: Adapter, down: Tensor | None, up: Tensor | None) -> None:
+        shapes = (adapter.rank, self.base.in_features), (self.base.out_features, adapter.rank)
+        if down is None or up is None or (down.shape, up.shape) != shapes:
+            raise ValueError("other shapes")
+        like = self.base.weight
+        self._factors[adapter.uri] = down.to(like), (adapter.scale * up.float()).to(like)
+
+    @property
+    def weight(self) -> Tensor:
+        down, up = self._factors.get(self._adapters.active, (None, None))
+        return self.base.weight if up is None else self.base.weight + up @ down
+
+    def forward(self, x: Tensor) -> Tensor:
+        down, up = self._factors.get(self._adapters.active, (None, None))
+        return self.base(x) if up is None or down is None else self.base(x).addmm_(x @ down.T, up.T)

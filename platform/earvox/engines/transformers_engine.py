@@ -20,7 +20,7 @@ from earvox.engine import (
     Work,
 )
 from earvox.engines.decoder import Decoder
-from earvox.engines.lora import PeftAdapters
+from earvox.engines.lora import Adapters
 from earvox.engines.picking import choose, drafts, scores
 from earvox.models import onednn
 from earvox.models.adapter import Adapter
@@ -46,7 +46,7 @@ class TransformersEngine:
         adapters: Sequence[Adapter] = (),
     ) -> None:
         self.prompter = family.prompter
-        self._adapters = PeftAdapters(adapters, family, model)
+        self._adapters = Adapters(adapters, family, model)
         onednn.speed_up(model)
         self._decoder = Decoder(family, model.eval(), pool_tokens)
         self._max_rows = family.encoder_batch * ROWS_PER_ENCODER_BATCH[self._decoder.device.type]

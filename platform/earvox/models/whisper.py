@@ -91,19 +91,8 @@ class Whisper:
         in every layer would cost more than they do, and take 24 times the memory at 12 layers.
         """
         _, heads, size = self.cache_shape
-        keys, values = (
-            _weight(p).unflatten(0, (heads, size)) for p in (cross.k_proj, cross.v_proj)
-        )
+        keys, values = (p.weight.unflatten(0, (heads, size)) for p in (cross.k_proj, cross.v_proj))
         q = cross.q_proj(x).unflatten(-1, (heads, size)) * size**-0.5
         heard = attention.attend_audio(torch.einsum("nhs,hsd->nhd", q, keys))
         mixed = torch.einsum("nhd,hsd->nhs", heard, values).flatten(1)
         return cross.out_proj(mixed + cross.v_proj.bias)
-
-
-def _weight(projection: Any) -> Tensor:
-    """A linear layer's weight, with its active adapter's change if it has one."""
-    weight = projection.weight
-    if hasattr(projection, "lora_A") and not projection.disable_adapters:
-        for name in projection.lora_A.keys() & projection.active_adapters:
-            weight = weight + projection.get_delta_weight(name).to(weight.dtype)
-    return weight
