@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from earvox import storage
+from earvox import storage, uris
 
 
 @pytest.fixture(params=["local", "s3"])
@@ -12,7 +12,7 @@ def root(request, tmp_path):
 
 def test_write_list_read_delete(root):
     for name in ("sub/b %20.gz", "a", ".hidden"):
-        storage.write(storage.join(root, name), name.encode())
+        storage.write(uris.join(root, name), name.encode())
     assert storage.files(root, hidden=False) == [f"{root}/a", f"{root}/sub/b %20.gz"]
     assert storage.files(root, recursive=False) == [f"{root}/.hidden", f"{root}/a"]
     assert storage.folders(root) == [f"{root}/sub"]
@@ -40,6 +40,6 @@ def test_listing_follows_links_but_not_in_circles(tmp_path):
 
 
 def test_join():
-    assert storage.join("s3://b/x", "../y") == "s3://b/y"
-    assert storage.join("/a", "s3://b/c") == "s3://b/c"
-    assert storage.join("s3://b", "/a") == "/a"
+    assert uris.join("s3://b/x", "../y") == "s3://b/y"
+    assert uris.join("/a", "s3://b/c") == "s3://b/c"
+    assert uris.join("s3://b", "/a") == "/a"

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from earvox.audio import RATE
+from earvox.records import RATE
 
 BLOCK_SECONDS, MIN_BLOCK_SECONDS, MAX_BLOCK_SECONDS = 2.0, 0.16, 20.0
 # A last block shorter than this share of a full one (0.5 s of 2 s) joins the block before.

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
 from typing import Any
 
-from earvox import storage, traces
+from earvox import storage, traces, uris
 from earvox.errors import UserError
 from earvox.metrics import latency, longform, quality, sweep
 from earvox.metrics.series import case_of
@@ -39,14 +39,14 @@ class Export:
 
 
 def export(folder: RunFolder, tool: str, out: str, elapsed: str = "live") -> list[Export]:
-    out = storage.absolute(out)
+    out = uris.absolute(out)
     about = {"sweep": folder.uri, "format": tool, "elapsed": elapsed}
     _check_same(out, about)
     groups = _groups(folder)
     try:
         exports = [_write(rollouts, tool, out, elapsed) for rollouts in groups]
         index = about | {"elapsed_means": ELAPSED[elapsed], "folders": [*map(asdict, exports)]}
-        _write_lines(storage.join(out, INDEX), [json.dumps(index, indent=2)])
+        _write_lines(uris.join(out, INDEX), [json.dumps(index, indent=2)])
     except OSError as error:
         raise UserError(
             f"cannot write to {out} ({error.strerror or error}); change --out"
@@ -101,19 +101,19 @@ def _write(rollouts: Sequence[Rollout], tool: str, out: str, elapsed: str) -> Ex
     kept = (rollout for rollout in rollouts if case_of(rollout).reference.strip())
     ordered = sorted(kept, key=lambda rollout: rollout.utterance.id)
     instances = [instance(index, rollout, elapsed) for index, rollout in enumerate(ordered)]
-    name = storage.join(_safe(language), _name(point))
+    name = uris.join(_safe(language), _name(point))
     # The tools read local files only, so an export to S3 gets commands for a copy of it.
-    local = name if out.startswith(storage.S3) else storage.join(out, name)
+    local = name if out.startswith(uris.S3) else uris.join(out, name)
     if any(map(longform.has_sentences, ordered)):
         files, commands = _talks(ordered, instances, tool, local)
     else:
         files, commands = FORMATS[tool](instances, language, local)
     for file, lines in files.items():
-        _write_lines(storage.join(out, name, file), lines)
+        _write_lines(uris.join(out, name, file), lines)
     empty = sum(not line["delays"] for line in instances)
     own = sum(case_of(rollout).stand_in for rollout in ordered)
     counts = len(ordered), empty, own, len(rollouts) - len(ordered)
-    return Export(language, point, storage.join(out, name), *counts, commands)
+    return Export(language, point, uris.join(out, name), *counts, commands)
 
 
 Layout = tuple[dict[str, Iterable[str]], list[str]]  # each file's lines, and the commands
@@ -146,7 +146,7 @@ def _omnisteval(instances: Sequence[Instance], language: str, folder: str) -> La
         "references.txt": (re.sub(r"[\r\n]", " ", line["reference"]) for line in instances),
     }
     hypotheses, references, scores = (
-        shlex.quote(storage.join(folder, name)) for name in (*files, "scores")
+        shlex.quote(uris.join(folder, name)) for name in (*files, "scores")
     )
     command = (
         f"omnisteval shortform --hypothesis_file {hypotheses} --ref_sentences_file {references}"
@@ -171,7 +171,7 @@ def _talks(
     files, (short,) = _omnisteval(named, language, folder)
     files["references.txt"] = (line["reference"] for line in instances)
     files["segments.json"] = [json.dumps(segments)]
-    segmentation = shlex.quote(storage.join(folder, "segments.json"))
+    segmentation = shlex.quote(uris.join(folder, "segments.json"))
     moses = f" --lang {language}" if latency.unit_name(language) == "word" else ""
     command = short.replace("shortform", f"longform --speech_segmentation {segmentation}{moses}", 1)
     return files, [command]
@@ -207,7 +207,7 @@ def _safe(text: str) -> str:
 
 
 def _check_same(out: str, about: dict[str, str]) -> None:
-    if not storage.is_file(uri := storage.join(out, INDEX)):
+    if not storage.is_file(uri := uris.join(out, INDEX)):
         return
     try:
         same = json.loads(storage.read(uri)).items() >= about.items()

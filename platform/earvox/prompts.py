@@ -8,9 +8,9 @@ from typing import Final, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from earvox.audio import RATE
 from earvox.blocks import Block, Prefix
 from earvox.languages import language_name
+from earvox.records import RATE
 from earvox.vocabulary import Tokens, Vocabulary
 
 # Tokens and audio in order. A block takes as many positions as `Prompter.width` says.

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+RATE = 16_000  # of all decoded audio
+MAX_SECONDS = 12 * 3600.0  # of a talk in a sweep or an upload
+
 
 @dataclass(frozen=True, slots=True)
 class AudioSource:

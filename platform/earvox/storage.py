@@ -1,8 +1,7 @@
-"""Files by URI: a local path or s3://bucket/key, through pyarrow's file systems."""
+"""Files by URI, through pyarrow's file systems."""
 
 import io
 import os
-import posixpath
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,45 +14,11 @@ from pyarrow import fs
 
 from earvox import lease, s3
 from earvox.records import AudioSource
+from earvox.uris import S3, real
 
-S3 = "s3://"
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"})
 REQUESTS_AT_ONCE = 16
 Result = TypeVar("Result")
-
-
-def absolute(uri: str | os.PathLike[str]) -> str:
-    """The form of `uri` that means the same in every working directory."""
-    uri = os.fspath(uri)
-    return uri.rstrip("/") if uri.startswith(S3) else os.path.abspath(Path(uri).expanduser())  # noqa: PTH100
-
-
-def is_local(uri: str) -> bool:
-    """Whether it is an absolute path, and so neither on S3 nor the name of a hub's model."""
-    return uri.startswith("/")
-
-
-def real(folder: str) -> str:
-    """As `absolute`, with symbolic links followed, so that every spelling gives the same URI."""
-    if folder.startswith(S3):
-        return join(folder)
-    return os.path.realpath(Path(folder).expanduser())
-
-
-def join(folder: str, *names: str) -> str:
-    """A path under `folder`. As in a shell, a name that is absolute stands for itself."""
-    for name in names:
-        folder = name if name.startswith(S3) else posixpath.join(folder, name)
-    scheme = S3 if folder.startswith(S3) else ""
-    return scheme + posixpath.normpath(folder.removeprefix(scheme))
-
-
-def parent(uri: str) -> str:
-    return posixpath.dirname(uri)
-
-
-def name(uri: str) -> str:
-    return posixpath.basename(uri)
 
 
 def locate(uri: str) -> tuple[fs.FileSystem, str]:

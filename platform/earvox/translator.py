@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from earvox.audio import RATE
-from earvox.decoding.batching import decide
+from earvox.decoding.backlog import catch_up
 from earvox.decoding.hearing import Ear, as_samples
 from earvox.decoding.session import Session, Setup
 from earvox.engine import Engine, Waiter
@@ -117,9 +117,8 @@ class Translator:
             for stream, samples in checked.items():
                 stream._hear(samples)
             streams = {stream._session: stream for stream in checked}
-            for done in decide(self.engine, list(streams), self.waiter):
-                for session, step in done.steps.items():
-                    streams[session]._add(step)
+            for session, steps in catch_up(self.engine, list(streams), self.waiter):
+                streams[session]._add(steps)
             return {stream: stream._take() for stream in checked}
 
 
@@ -156,10 +155,9 @@ class Stream:
     def _hear(self, packet: np.ndarray | None) -> None:
         self._session.pending += self._ear.flush() if packet is None else self._ear.push(packet)
 
-    def _add(self, step: Step) -> None:
-        self._undelivered.append(step)
-        if step.text:
-            self._texts.append(step.text)
+    def _add(self, steps: list[Step]) -> None:
+        self._undelivered += steps
+        self._texts += (step.text for step in steps if step.text)
 
     def _take(self) -> list[Step]:
         steps, self._undelivered = self._undelivered, []

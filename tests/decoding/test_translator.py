@@ -64,6 +64,28 @@ def test_packet_sizes_change_nothing(translator, speech, protocol):
         assert steps + session.finish() == expected and session.text == text(expected)
 
 
+@pytest.mark.parametrize("to", ["de", "zh"])
+def test_a_backlogs_segments_go_at_once_and_survive_a_failure(transformers_engine, to, monkeypatch):
+    translator, sizes = translator_on(engine := transformers_engine), []
+    talk = np.concatenate([np.pad(s.samples, (0, 24_000)) for s in speeches(4, seed=41)])
+    live, behind = translator.session(to), translator.session(to)
+    expected = [step for part in np.array_split(talk, 200) for step in live.push(part)]
+
+    def propose(requests, real=engine.propose):
+        sizes.append(len(requests))
+        if len(sizes) == 2:
+            raise MemoryError
+        return real(requests)
+
+    steps = behind.push(talk[:70_000])
+    monkeypatch.setattr(engine, "propose", propose)
+    with pytest.raises(MemoryError):
+        behind.push(talk[70_000:-60_000])
+    steps += behind.push(talk[-60_000:])
+    assert steps + behind.finish() == expected + live.finish() and max(sizes) >= 4
+    assert behind.text == live.text
+
+
 @both_protocols
 def test_audio_not_yet_heard_changes_no_earlier_step(translator, speech, protocol):
     other = np.concatenate([speech.samples[:64_000], speech.samples[::-1]])

@@ -1,4 +1,4 @@
-"""A recipe and its training job as users run them, on real Ray Train and DeepSpeed."""
+"""A recipe and its training job as users run them. The cluster's tests train a larger one."""
 
 import csv
 import json
@@ -33,7 +33,6 @@ SAME = ["--updates", 40, "--batch-size", 3, "--candidates", 2, "--rank", 8]
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    require("deepspeed")
     root = tmp_path_factory.mktemp("study")
     manifest = write_corpus(root / "audio", 24, seed=100)
     long = [speech.samples for speech in speeches(4, seed=101, clauses=4)]
@@ -50,7 +49,7 @@ def losses(out):
 
 def test_a_recipe_trains_selects_sweeps_and_reports(study):
     root, out, done = study
-    assert "2 cpu workers, ZeRO stage 2" in done.stderr
+    assert "Training in this process" in done.stderr
     assert done.stdout.splitlines()[-1] == f"Report: {root / 'out/report.html'}"
     curve = [float(row["loss"]) for row in losses(out)]
     assert len(curve) == 40 and sum(curve[-10:]) < sum(curve[:10]) / 2
@@ -80,7 +79,9 @@ def test_a_finished_recipe_does_nothing_again(study):
     edited = root / "edited.yaml"
     edited.write_text(RECIPE.replace("updates: 40", "updates: 50"))
     assert "--updates 40, not 50" in earvox("run", edited, "--dry-run", status=2).stderr
-    assert again.stdout == first.stdout and not re.search("Loading|Encoding|workers", again.stderr)
+    assert again.stdout == first.stdout and not re.search(
+        "Loading|Encoding|Training (in|on)", again.stderr
+    )
 
 
 def test_the_cards_code_loads_every_weight_into_stock_peft(study, monkeypatch):

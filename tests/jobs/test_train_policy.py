@@ -16,7 +16,7 @@ RECIPE = """
 out: out
 to: fr
 align: {corpora: audio, max_seconds: 8}
-train_policy: {llm: miniature, updates: 20, batch_size: 3, micro_batch: 1, loggers: csv}
+train_policy: {llm: miniature, updates: 20, batch_size: 3, micro_batch: 1, loggers: csv, workers: 2}
 sweep: {policy: [learned=0, fixed=2, alignatt=25], lead_in: 1, comet: none}
 """
 

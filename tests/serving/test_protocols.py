@@ -11,6 +11,7 @@ import httpx
 import numpy as np
 import openai
 import pytest
+import soundfile
 import soxr
 import websockets
 from simulstream.client import wav_reader_client
@@ -19,7 +20,7 @@ from websockets.sync.client import connect
 from earvox import Translator
 from earvox.client import Client, ServiceError
 from earvox.output import write_steps
-from support import until, whole
+from support import speeches, until, whole
 
 
 def pcm(samples):
@@ -128,6 +129,16 @@ def test_openais_upload_in_every_format(server, talk, expected):
     for form in ("text", "srt", "vtt"):
         write_steps(expected, form, "de", out := io.StringIO())
         assert create(form) == out.getvalue()
+
+
+@pytest.mark.parametrize("to", ["de", "zh"])
+def test_an_upload_of_many_segments_keeps_their_order_and_spaces(server, local, tmp_path, to):
+    parts = [np.pad(speech.samples, (0, 24_000)) for speech in speeches(5, seed=71)]
+    soundfile.write(path := tmp_path / "talk.wav", np.concatenate(parts), 16_000)
+    steps = whole(local, soundfile.read(path)[0], to, vad=True)
+    form = {"files": {"file": path.read_bytes()}, "data": {"to_language": to}}
+    reply = httpx.post(f"{server.url}/v1/audio/translations", timeout=120, **form)
+    assert reply.json() == {"text": text(steps)} and sum(step.final for step in steps) > 4
 
 
 def test_curl_gets_server_sent_events(server, talk, expected):

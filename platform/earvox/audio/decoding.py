@@ -12,11 +12,10 @@ from av.container import InputContainer
 
 from earvox.audio.containers import open_container
 from earvox.errors import BadRecord
+from earvox.records import RATE
 
-RATE = 16_000
 MIN_RATE, MAX_RATE = 1_000, 768_000
 FILE_CHUNK = 2**15  # samples. Each chunk costs Python calls, but a pipe's must not wait.
-MAX_SECONDS = 12 * 3600.0  # of a talk in a sweep or an upload
 
 # Timestamps count samples exactly in these; WebM's, for one, are rounded to milliseconds.
 EXACT_CONTAINERS = frozenset({"wav", "w64", "aiff", "nistsphere", "flac", "mp3", "ogg", "mov"})

@@ -2,21 +2,24 @@
 
 import queue
 import threading
-from typing import BinaryIO, Self
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from earvox.audio.decoding import stream
 from earvox.errors import BadRecord
 
-QUEUED_CHUNKS = 8192  # some minutes of audio
+QUEUED_CHUNKS = 8192  # some minutes of a pipe's audio
+QUEUED_FILE_CHUNKS = 512  # which are far longer
 
 
 class ReadAhead:
     """A file's or pipe's samples, read by a thread. A microphone drops what nobody reads."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._queue: queue.Queue[np.ndarray | Exception] = queue.Queue(QUEUED_CHUNKS)
+        size = QUEUED_FILE_CHUNKS if file.seekable() else QUEUED_CHUNKS
+        self._queue: queue.Queue[Any] = queue.Queue(size)  # samples, an error, or None
         self._first: np.ndarray | None = None
         threading.Thread(target=self._read, args=(file,), daemon=True).start()
 
@@ -24,20 +27,31 @@ class ReadAhead:
         try:
             for chunk in stream(file):
                 self._queue.put(chunk)
-            self._queue.put(StopIteration())
+            self._queue.put(None)
         except Exception as error:
             self._queue.put(error)
 
     def wait_for_audio(self) -> None:
         """Raises BadRecord if there is none."""
-        self._first = next(self, None)
+        self._first = self._next()
         if self._first is None:
             raise BadRecord("empty: there are no samples")
 
-    def __iter__(self) -> Self:
-        return self
+    def pieces(self, most_samples: int) -> Iterator[np.ndarray]:
+        """All that has arrived each time. The first are short, so that text comes soon."""
+        taken = 0
+        while (chunk := self._next()) is not None:
+            chunks, count = [chunk], len(chunk)
+            while count < min(taken, most_samples) and self._has_samples():
+                chunks.append(chunk := self._queue.get())
+                count += len(chunk)
+            taken += count
+            yield np.concatenate(chunks)
 
-    def __next__(self) -> np.ndarray:
+    def _has_samples(self) -> bool:
+        return bool(self._queue.queue) and isinstance(self._queue.queue[0], np.ndarray)
+
+    def _next(self) -> np.ndarray | None:
         item, self._first = self._queue.get() if self._first is None else self._first, None
         if isinstance(item, Exception):
             raise item

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.audio import embedded
 from earvox.audio.decoding import RATE, decode, drop
 from earvox.errors import BadRecord, Unreachable
@@ -67,7 +67,7 @@ def _chunks(source: AudioSource, max_seconds: float | None) -> Iterator[np.ndarr
     except FileNotFoundError as error:
         raise _missing(source) from error
     except OSError as error:
-        if error.errno not in ABOUT_ONE_FILE or source.uri.startswith(storage.S3):
+        if error.errno not in ABOUT_ONE_FILE or source.uri.startswith(uris.S3):
             raise
         reason = f"unreadable file: {source.uri}: {os.strerror(error.errno)}"
         raise Unreachable(reason, source.uri) from error
@@ -79,14 +79,14 @@ def _chunks(source: AudioSource, max_seconds: float | None) -> Iterator[np.ndarr
 
 def _open(source: AudioSource) -> BinaryIO:
     # Opening an object asks for it anyway. Opening a named pipe would wait.
-    if (storage.is_local(source.uri) or source.row is not None) and not storage.is_file(source.uri):
+    if (uris.is_local(source.uri) or source.row is not None) and not storage.is_file(source.uri):
         raise _missing(source)
     if source.row is None:
         return storage.open_binary(source.uri)
     content = embedded.read(source.uri, source.row)
     if isinstance(content, bytes):
         return io.BytesIO(content)
-    return _open(AudioSource(storage.join(storage.parent(source.uri), content)))
+    return _open(AudioSource(uris.join(uris.parent(source.uri), content)))
 
 
 def _missing(source: AudioSource) -> Unreachable:

@@ -23,14 +23,14 @@ def export(folder: str, tool: str, out: str, elapsed: str) -> None:
 
     Prints the scoring commands, as a shell script.
     """
-    from earvox import exports, storage
+    from earvox import exports, uris
     from earvox.runs.folder import RunFolder
 
     written = exports.export(RunFolder(folder), tool, out, elapsed)
     click.echo(f"# Computation-aware times are {elapsed} ({exports.ELAPSED[elapsed]}).")
     if tool == "simuleval":
         click.echo("# With --computation-aware, SimulEval 1.1.4 makes every column so.")
-    if out.startswith(storage.S3):
+    if out.startswith(uris.S3):
         click.echo("# The tools read local files: run these in a copy of the output folder.")
     for one in written:
         counts = {

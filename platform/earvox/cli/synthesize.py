@@ -67,7 +67,7 @@ def print_lags(record: dict[str, Any]) -> None:
 
 
 def _print_summary(record: dict[str, Any], out: str) -> None:
-    from earvox import storage
+    from earvox import uris
 
     print_lags(record)
     counts, anchors, timings = record["counts"], record["anchors"], record["timings"]
@@ -77,5 +77,5 @@ def _print_summary(record: dict[str, Any], out: str) -> None:
         f"rejected.jsonl: {counts['rejected']:,} entries\n"
         f"audit.jsonl: {anchors['cleaned']:,} anchors cleaned, {anchors['quarantined']:,}"
         f" quarantined, {anchors['doubtful']:,} doubtful\n"
-        f"Output: {storage.absolute(out)}"
+        f"Output: {uris.absolute(out)}"
     )

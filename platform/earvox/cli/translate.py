@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from earvox.records import Step
     from earvox.translator import Stream
 
+# A file is translated this far ahead for each utterance of the model's batch: 4 minutes with Omni.
+AHEAD_SAMPLES = 2**16
+
 
 @click.command()
 @click.argument("file", metavar="FILE|-")
@@ -55,14 +58,15 @@ def translate(file: str, form: str, **given: Any) -> None:
         chunks = ReadAhead(_open(file))
         translator = Translator(**loading)
         chunks.wait_for_audio()
-        write_steps(_steps(translator.session(**given), chunks), form, given["to"], sys.stdout)
+        pieces = chunks.pieces(translator.checkpoint.abilities.batch_size * AHEAD_SAMPLES)
+        write_steps(_steps(translator.session(**given), pieces), form, given["to"], sys.stdout)
     except BadRecord as reason:
         hint = "; a pipe has to carry a container, as with ffmpeg -f wav" if file == "-" else ""
         raise UserError(f"{'standard input' if file == '-' else file}: {reason}{hint}") from reason
 
 
 def _open(file: str) -> BinaryIO:
-    from earvox import storage
+    from earvox import storage, uris
 
     if file == "-":
         if sys.stdin.isatty():
@@ -70,7 +74,7 @@ def _open(file: str) -> BinaryIO:
         # Not sys.stdin, whose lock a thread that waits for audio would still hold at exit.
         return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
     try:
-        return storage.open_binary(storage.absolute(file))
+        return storage.open_binary(uris.absolute(file))
     except OSError as error:
         raise UserError(
             f"cannot read {file} ({error.strerror or error}); check the path"

@@ -7,7 +7,7 @@ from pathlib import Path
 import huggingface_hub as hub
 from huggingface_hub.errors import HFValidationError
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.comet.environment import cache_folder
 from earvox.errors import UserError
 from earvox.models.checkpoint import _copy
@@ -29,7 +29,7 @@ class CometCheckpoint:
         if self.weights is None:
             hub.hf_hub_download(self.name, SETTINGS, revision=self.revision)
             return Path(hub.hf_hub_download(self.name, WEIGHTS, revision=self.revision))
-        if not self.weights.startswith(storage.S3):
+        if not self.weights.startswith(uris.S3):
             return Path(self.weights)
         cache_folder().mkdir(parents=True, exist_ok=True)
         root = _root(self.weights)
@@ -38,12 +38,12 @@ class CometCheckpoint:
 
 
 def find(name: str) -> CometCheckpoint:
-    uri = storage.absolute(name)
+    uri = uris.absolute(name)
     if storage.is_folder(uri):
         weights = _weights_in(uri)
     elif storage.is_file(uri):
         weights = uri
-    elif name.startswith(("/", ".", "~", storage.S3)) or name.endswith(".ckpt"):
+    elif name.startswith(("/", ".", "~", uris.S3)) or name.endswith(".ckpt"):
         raise UserError(f"{uri} does not exist")
     else:
         return CometCheckpoint(name, _hub_revision(name))
@@ -51,13 +51,13 @@ def find(name: str) -> CometCheckpoint:
 
 
 def _root(weights: str) -> str:
-    return storage.parent(storage.parent(weights))
+    return uris.parent(uris.parent(weights))
 
 
 def _weights_in(folder: str) -> str:
-    if storage.is_file(usual := storage.join(folder, WEIGHTS)):
+    if storage.is_file(usual := uris.join(folder, WEIGHTS)):
         return usual
-    found = [uri for uri in storage.files(storage.parent(usual)) if uri.endswith(".ckpt")]
+    found = [uri for uri in storage.files(uris.parent(usual)) if uri.endswith(".ckpt")]
     if len(found) != 1:
         raise UserError(f"{folder} holds no {WEIGHTS}; name a model's folder or one .ckpt")
     return found[0]
@@ -65,7 +65,7 @@ def _weights_in(folder: str) -> str:
 
 def _digest(weights: str) -> str:
     """From samples of the file. Its end lists a checksum for each tensor."""
-    if not storage.is_file(settings := storage.join(_root(weights), SETTINGS)):
+    if not storage.is_file(settings := uris.join(_root(weights), SETTINGS)):
         raise UserError(f"{settings} is missing; unbabel-comet needs it to load {weights}")
     digest = hashlib.sha256(storage.read(settings))
     with storage.open_file(weights) as file:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from earvox import storage
+from earvox import uris
 from earvox.errors import BadRecord, UserError
 from earvox.records import Rejection, Utterance
 
@@ -36,7 +36,7 @@ class Corpus:
         wanted = wanted.casefold()
         if list(self.splits) == [NO_SPLIT]:
             word = rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9])"
-            if wanted == NO_SPLIT or re.search(word, storage.name(self.uri).casefold()):
+            if wanted == NO_SPLIT or re.search(word, uris.name(self.uri).casefold()):
                 return [NO_SPLIT]
         return [name for name in self.splits if name.casefold() == wanted]
 
@@ -120,7 +120,7 @@ def records(rows: Iterable[Row], parse: Callable[[Row], Utterance]) -> Iterator[
                 raise BadRecord(row.problem)
             yield _storable(parse(row))
         except BadRecord as error:
-            name = row.text("id") or f"{storage.name(row.uri)}:{row.number}"
+            name = row.text("id") or f"{uris.name(row.uri)}:{row.number}"
             yield Rejection(name, f"{row.uri}, {row.unit} {row.number}: {error}")
 
 
@@ -138,4 +138,4 @@ def from_rows(
         # A row that could not be parsed might belong to any split.
         return records((row for row in rows() if row.problem or row.split == name), parse)
 
-    return Corpus(uri, storage.parent(uri), {name: partial(read, name) for name in names})
+    return Corpus(uri, uris.parent(uri), {name: partial(read, name) for name in names})

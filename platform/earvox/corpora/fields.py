@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.corpora.corpus import Row
 from earvox.errors import BadRecord, UserError
 from earvox.languages import language_code, target_code
@@ -27,11 +27,11 @@ def utterance(row: Row, audio: AudioSource) -> Utterance:
 def path(folder: str, written: str | None) -> str:
     if not written:
         raise BadRecord("no audio path")
-    if "://" in written and not written.startswith(storage.S3):
+    if "://" in written and not written.startswith(uris.S3):
         raise BadRecord("audio must be a path or an s3:// address; download it first")
     if "\\" in written and "/" not in written and not storage.is_file(f"{folder}/{written}"):
         written = written.replace("\\", "/")
-    return storage.join(folder, written)
+    return uris.join(folder, written)
 
 
 def segment(uri: str, row: Row, start: str = "offset", channel: int | None = None) -> AudioSource:

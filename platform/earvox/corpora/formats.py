@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.corpora import commonvoice, fleurs, lhotse, librispeech, manifests, parquet, talks
 from earvox.corpora.corpus import NO_SPLIT, SPLIT_NAME, Corpus, Reader, Record, merged
 from earvox.corpora.textfiles import Table
@@ -29,7 +29,7 @@ def _suffix(uri: str) -> str:
 def open_file(uri: str) -> Corpus:
     suffix = _suffix(uri.lower().removesuffix(".gz"))
     if AUDIO.fullmatch(_suffix(uri)):
-        return Corpus(uri, storage.parent(uri), {NO_SPLIT: partial(_clips, [uri])})
+        return Corpus(uri, uris.parent(uri), {NO_SPLIT: partial(_clips, [uri])})
     if suffix == ".parquet":
         return parquet.open_shard(uri)
     if suffix in JSON_SUFFIXES:
@@ -77,7 +77,7 @@ def open_folder(root: str) -> Corpus:
         return parquet.open_shards(root, shards)
     if not clips:
         raise _no_audio(root, files)
-    chapters = {storage.parent(uri): uri for uri in files if librispeech.is_transcripts(uri)}
+    chapters = {uris.parent(uri): uri for uri in files if librispeech.is_transcripts(uri)}
     return merged(root, _parts(root, clips, chapters), published=bool(chapters))
 
 
@@ -90,7 +90,7 @@ def _no_audio(root: str, files: Sequence[str]) -> UserError:
 
 
 def _is_manifest(uri: str) -> bool:
-    if not (named := MANIFEST.fullmatch(storage.name(uri))):
+    if not (named := MANIFEST.fullmatch(uris.name(uri))):
         return False
     # Many other files have these names: LJSpeech's metadata.csv, a tool's manifest.json.
     if named[2].lower() == "json" or named.group(1, 2) == ("metadata", "jsonl"):
@@ -101,40 +101,44 @@ def _is_manifest(uri: str) -> bool:
 def _described(folder: str, files: Sequence[str]) -> Corpus | None:
     """The corpus of a folder in which one of `files` says what the recordings are."""
     if listed := list(filter(_is_manifest, files)):
-        ours = [uri for uri in listed if storage.name(uri).lower().startswith("manifest")]
+        ours = [uri for uri in listed if uris.name(uri).lower().startswith("manifest")]
         return open_file(_only(folder, ours or listed))
     if commonvoice.tables(folder):
         return commonvoice.open_folder(folder)
     if tables := fleurs.tables(folder):
         return fleurs.open_tables(folder, tables)
-    if any(storage.name(uri) == "wav.scp" for uri in files):
+    if any(uris.name(uri) == "wav.scp" for uri in files):
         raise _kaldi(folder)
-    named = [uri for uri in files if LHOTSE.fullmatch(storage.name(uri))]
+    named = [uri for uri in files if LHOTSE.fullmatch(uris.name(uri))]
     if listed := [uri for uri in named if not lhotse.KEYS.isdisjoint(manifests.json_keys(uri))]:
         return open_file(_only(folder, listed))
     return None
 
 
-def _only(folder: str, uris: Sequence[str]) -> str:
-    if len(uris) > 1:
-        names = ", ".join(uri.removeprefix(folder + "/") for uri in uris[:5])
+def _only(folder: str, addresses: Sequence[str]) -> str:
+    if len(addresses) > 1:
+        names = ", ".join(uri.removeprefix(folder + "/") for uri in addresses[:5])
         raise UserError(
-            f"{folder} holds {len(uris)} corpora, among them {names}; name those to read"
+            f"{folder} holds {len(addresses)} corpora, among them {names}; name those to read"
         )
-    return uris[0]
+    return addresses[0]
 
 
 def _inner_corpora(root: str, files: Sequence[str]) -> dict[str, Corpus]:
     marks: dict[str, list[str]] = {}
     for uri in files:
-        if MANIFEST.fullmatch(storage.name(uri)) or uri.endswith(".tsv"):
-            marks.setdefault(storage.parent(uri), []).append(uri)
-    found = {folder: _described(folder, uris) for folder, uris in marks.items() if folder != root}
+        if MANIFEST.fullmatch(uris.name(uri)) or uri.endswith(".tsv"):
+            marks.setdefault(uris.parent(uri), []).append(uri)
+    found = {
+        folder: _described(folder, addresses)
+        for folder, addresses in marks.items()
+        if folder != root
+    }
     return {folder: corpus for folder, corpus in found.items() if corpus}
 
 
 def _is_one_split(folder: str, corpus: Corpus) -> bool:
-    return bool(SPLIT_NAME.fullmatch(storage.name(folder))) and len(corpus.splits) == 1
+    return bool(SPLIT_NAME.fullmatch(uris.name(folder))) and len(corpus.splits) == 1
 
 
 def _nested(root: str, inner: dict[str, Corpus], clips: Sequence[str]) -> Corpus:
@@ -147,9 +151,7 @@ def _nested(root: str, inner: dict[str, Corpus], clips: Sequence[str]) -> Corpus
         )
     if not all(_is_one_split(folder, corpus) for folder, corpus in inner.items()):
         return inner[_only(root, sorted(inner))]
-    parts = (
-        (storage.name(f), read) for f, corpus in inner.items() for read in corpus.splits.values()
-    )
+    parts = ((uris.name(f), read) for f, corpus in inner.items() for read in corpus.splits.values())
     return merged(root, parts)
 
 
@@ -158,17 +160,17 @@ def _parts(
 ) -> Iterator[tuple[str, Reader]]:
     by_folder: dict[str, list[str]] = {folder: [] for folder in chapters}
     for clip in clips:
-        by_folder.setdefault(storage.parent(clip), []).append(clip)
-    for folder, uris in sorted(by_folder.items()):
+        by_folder.setdefault(uris.parent(clip), []).append(clip)
+    for folder, addresses in sorted(by_folder.items()):
         if transcripts := chapters.get(folder):
             yield (
                 librispeech.split(transcripts),
-                partial(librispeech.read_chapter, transcripts, uris),
+                partial(librispeech.read_chapter, transcripts, addresses),
             )
         else:
             top = folder.removeprefix(root).strip("/").partition("/")[0]
-            yield top or NO_SPLIT, partial(_clips, uris)
+            yield top or NO_SPLIT, partial(_clips, addresses)
 
 
-def _clips(uris: Sequence[str]) -> Iterator[Record]:
-    return (Utterance("", AudioSource(uri)) for uri in uris)
+def _clips(addresses: Sequence[str]) -> Iterator[Record]:
+    return (Utterance("", AudioSource(uri)) for uri in addresses)

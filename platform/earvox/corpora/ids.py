@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from dataclasses import replace
 
-from earvox import storage
+from earvox import uris
 from earvox.corpora.corpus import SURROGATE, Record
 from earvox.records import AudioSource, Rejection, Utterance
 
@@ -65,7 +65,7 @@ class Ids:
 
     def label(self, root: str) -> str:
         """A root's name, marked if an earlier corpus lies in another folder of that name."""
-        name = storage.name(root)
+        name = uris.name(root)
         return (
             name
             if self._roots.setdefault(name, root) == root

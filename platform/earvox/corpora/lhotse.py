@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.corpora import fields
 from earvox.corpora.corpus import NO_SPLIT, Corpus, Record, Row, records
 from earvox.corpora.manifests import finder
@@ -27,11 +27,11 @@ def open_manifest(uri: str, keys: set[str]) -> Corpus:
         read = partial(_supervised, uri, supervisions)
     else:
         read = partial(_read, uri, _recording)
-    return Corpus(uri, storage.parent(uri), {NO_SPLIT: read})
+    return Corpus(uri, uris.parent(uri), {NO_SPLIT: read})
 
 
 def _partner(uri: str, kind: str, other: str) -> str | None:
-    partner = storage.join(storage.parent(uri), storage.name(uri).replace(kind, other))
+    partner = uris.join(uris.parent(uri), uris.name(uri).replace(kind, other))
     return partner if partner != uri and storage.is_file(partner) else None
 
 
@@ -64,7 +64,7 @@ def _supervised(recordings: str, supervisions: str) -> Iterator[Record]:
 
     def parse(find: Find, row: Row) -> Utterance:
         if (recording := by_id.get(row.text("recording_id") or "")) is None:
-            raise BadRecord(f"its recording is not in {storage.name(recordings)}")
+            raise BadRecord(f"its recording is not in {uris.name(recordings)}")
         return fields.utterance(row, _segment(find, row, recording))
 
     return _read(supervisions, parse)

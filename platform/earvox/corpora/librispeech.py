@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from earvox import storage
+from earvox import uris
 from earvox.corpora.corpus import Record
 from earvox.corpora.textfiles import lines
 from earvox.records import AudioSource, Rejection, Utterance
@@ -12,11 +12,11 @@ TRANSCRIPTS = re.compile(r"\d+-\d+\.trans\.txt")
 
 
 def is_transcripts(uri: str) -> bool:
-    return bool(TRANSCRIPTS.fullmatch(storage.name(uri)))
+    return bool(TRANSCRIPTS.fullmatch(uris.name(uri)))
 
 
 def split(transcripts: str) -> str:
-    return storage.name(storage.parent(storage.parent(storage.parent(transcripts))))
+    return uris.name(uris.parent(uris.parent(uris.parent(transcripts))))
 
 
 def read_chapter(transcripts: str, clips: Sequence[str]) -> Iterator[Record]:
@@ -25,7 +25,7 @@ def read_chapter(transcripts: str, clips: Sequence[str]) -> Iterator[Record]:
         if words := line.split():
             texts[words[0]] = number, " ".join(words[1:])
     for clip in clips:
-        name = storage.name(clip).rpartition(".")[0]
+        name = uris.name(clip).rpartition(".")[0]
         _, text = texts.pop(name, (0, ""))
         yield Utterance(name, AudioSource(clip), "en", text or None)
     for name, (number, _) in texts.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.corpora import fields
 from earvox.corpora.corpus import Corpus, Row, from_rows
 from earvox.corpora.textfiles import Table, json_rows
@@ -38,7 +38,7 @@ def open_table(table: Table) -> Corpus:
 
 
 def parse(row: Row) -> Utterance:
-    uri = fields.path(storage.parent(row.uri), row.text(*AUDIO))
+    uri = fields.path(uris.parent(row.uri), row.text(*AUDIO))
     audio = fields.segment(uri, row, channel=fields.index(row, "audio_channel"))
     return fields.utterance(row, replace(audio, row=fields.index(row, "audio_row")))
 
@@ -72,7 +72,7 @@ def _nemo(find: Callable[[str | None], str], row: Row) -> Utterance:
 
 def finder(manifest: str) -> Callable[[str | None], str]:
     """Finds audio whose path was written on another machine, or from another working directory."""
-    home = storage.parent(manifest)
+    home = uris.parent(manifest)
 
     @cache
     def folder(written: str) -> str:
@@ -81,9 +81,9 @@ def finder(manifest: str) -> Callable[[str | None], str]:
 
     def find(written: str | None) -> str:
         stated = fields.path(home, written)
-        if stated.startswith(storage.S3) and not home.startswith(storage.S3):
+        if stated.startswith(uris.S3) and not home.startswith(uris.S3):
             return stated
-        moved = storage.join(folder(storage.parent(written or "")), storage.name(stated))
+        moved = uris.join(folder(uris.parent(written or "")), uris.name(stated))
         return moved if moved != stated and storage.is_file(moved) else stated
 
     return find
@@ -92,7 +92,7 @@ def finder(manifest: str) -> Callable[[str | None], str]:
 def _candidates(home: str, written: str) -> Iterator[str]:
     above = home
     while above.strip("/") not in ("", "s3:"):
-        yield storage.join(above, written)
-        above = storage.parent(above)
+        yield uris.join(above, written)
+        above = uris.parent(above)
     parts = written.strip("/").split("/")
-    yield from (storage.join(home, *parts[start:]) for start in range(len(parts) + 1))
+    yield from (uris.join(home, *parts[start:]) for start in range(len(parts) + 1))

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.audio.embedded import audio_column, is_damage
 from earvox.corpora import fields, manifests
 from earvox.corpora.corpus import NO_SPLIT, SPLIT_NAME, Corpus, Reader, Row, from_rows, merged
@@ -34,7 +34,7 @@ def _parts(root: str, shard: str) -> Iterator[tuple[str, Reader]]:
 
 
 def _split(root: str, shard: str) -> str:
-    names = shard.removeprefix(storage.parent(root)).rpartition(".")[0].split("/")
+    names = shard.removeprefix(uris.parent(root)).rpartition(".")[0].split("/")
     if (numbered := SHARD.fullmatch(names[-1])) and numbered[1] != "data":
         return numbered[1]
     named = (re.sub(r"[-_]\d{4,}$", "", name) for name in reversed(names))

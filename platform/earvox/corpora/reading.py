@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.corpora import commonvoice, formats
 from earvox.corpora.corpus import Corpus, Record, unknown_split
 from earvox.corpora.ids import Ids, encodable
@@ -13,7 +13,10 @@ from earvox.records import Utterance
 
 
 def read_corpora(
-    uris: Sequence[str | os.PathLike[str]], *, split: str | None = None, limit: int | None = None
+    addresses: Sequence[str | os.PathLike[str]],
+    *,
+    split: str | None = None,
+    limit: int | None = None,
 ) -> Iterator[Record]:
     """Each corpus's utterances and bad rows, in a fixed order, up to `limit` utterances of each.
 
@@ -22,7 +25,7 @@ def read_corpora(
     if limit is not None and limit < 1:
         raise UserError(f"--limit is {limit}; give 1 or more")
     try:
-        corpora = _open([_locate(os.fspath(uri)) for uri in uris])
+        corpora = _open([_locate(os.fspath(uri)) for uri in addresses])
         return _assign(corpora, _start(corpora, split), limit)
     except PermissionError as error:
         raise UserError(
@@ -31,32 +34,32 @@ def read_corpora(
 
 
 def _locate(uri: str) -> str:
-    if "://" in uri and not uri.startswith(storage.S3):
+    if "://" in uri and not uri.startswith(uris.S3):
         raise UserError(f"{uri} is neither a path nor an s3:// address; download it first")
-    if uri and storage.is_folder(folder := storage.real(uri)):
+    if uri and storage.is_folder(folder := uris.real(uri)):
         return folder
     # A file may be a link into a cache, while its audio lies beside the link.
-    file = storage.join(storage.real(storage.parent(uri)), storage.name(uri))
+    file = uris.join(uris.real(uris.parent(uri)), uris.name(uri))
     if not storage.is_file(file):
         raise UserError(f"there is no corpus at {uri!r}; check the path")
     return file
 
 
-def _open(uris: Sequence[str]) -> list[Corpus]:
+def _open(addresses: Sequence[str]) -> list[Corpus]:
     """CoVoST tables and the Common Voice folder that they translate count as one corpus."""
-    given = list(filter(storage.is_folder, uris))
+    given = list(filter(storage.is_folder, addresses))
     clips = {
-        uri: commonvoice.clips_folder(uri, given) for uri in uris if commonvoice.is_covost(uri)
+        uri: commonvoice.clips_folder(uri, given) for uri in addresses if commonvoice.is_covost(uri)
     }
     corpora = []
-    for uri in uris:
+    for uri in addresses:
         if uri in clips:
             tables = [table for table, folder in clips.items() if folder == clips[uri]]
             if uri == tables[0]:
                 corpora.append(commonvoice.open_covost(tables, clips[uri]))
         elif uri not in given:
             corpora.append(formats.open_file(uri))
-        elif not any(uri in (folder, storage.parent(folder)) for folder in clips.values()):
+        elif not any(uri in (folder, uris.parent(folder)) for folder in clips.values()):
             corpora.append(formats.open_folder(uri))
     return corpora
 

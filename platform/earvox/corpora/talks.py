@@ -6,7 +6,7 @@ from functools import partial
 
 import yaml
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.corpora import fields
 from earvox.corpora.corpus import NO_SPLIT, Corpus, Record, Row, records
 from earvox.corpora.textfiles import lines
@@ -23,7 +23,7 @@ _LOADER = yaml.CBaseLoader
 def open_segmentation(uri: str) -> Corpus:
     rows = _rows(uri)
     texts = {code: _sentences(file, len(rows)) for code, file in _text_files(uri).items()}
-    return Corpus(uri, storage.parent(uri), {NO_SPLIT: partial(_talks, rows, texts)})
+    return Corpus(uri, uris.parent(uri), {NO_SPLIT: partial(_talks, rows, texts)})
 
 
 def _rows(uri: str) -> list[Row]:
@@ -44,10 +44,10 @@ def _rows(uri: str) -> list[Row]:
 
 def _text_files(uri: str) -> dict[str, str]:
     """By language: beside talks.yaml, talks.de or talks.de.txt."""
-    stem = re.escape(storage.name(uri).rpartition(".")[0])
+    stem = re.escape(uris.name(uri).rpartition(".")[0])
     pattern = re.compile(rf"{stem}\.([a-z]{{2}}(?:[-_]\w+)?|[a-z]{{3}}(?=\.))(\.txt)?", re.I)
-    files = storage.files(storage.parent(uri), recursive=False)
-    named = ((pattern.fullmatch(storage.name(file)), file) for file in files)
+    files = storage.files(uris.parent(uri), recursive=False)
+    named = ((pattern.fullmatch(uris.name(file)), file) for file in files)
     return {code: f for found, f in named if found and (code := fields.known_language(found[1]))}
 
 
@@ -86,6 +86,6 @@ def _times(row: Row) -> tuple[float, float]:
 
 
 def _audio(row: Row) -> str:
-    folders = [storage.join(storage.parent(row.uri), folder) for folder in AUDIO_FOLDERS]
+    folders = [uris.join(uris.parent(row.uri), folder) for folder in AUDIO_FOLDERS]
     stated = [fields.path(folder, row.text("wav")) for folder in folders]
     return next(filter(storage.is_file, [*stated, *(f"{uri}.wav" for uri in stated)]), stated[0])

@@ -78,6 +78,14 @@ class Session:
         self._drafts += map(list, memory.drafts)
         self._units, self._started, self._space_due = memory.units, memory.started, memory.space_due
 
+    def fork(self) -> "Session":
+        """A copy with nothing pending."""
+        (copy := Session(self._prompter, self.setup)).recall(self.memory(), self.blocks())
+        return copy
+
+    def blocks(self) -> list[Block]:
+        return [turn.block for turn in self._turns]
+
     def request(self) -> ProposalRequest | None:
         """Read: what to ask the model at the next pending boundary, if anything."""
         boundary, prompter, point = self.pending[0], self._prompter, self.setup.point

@@ -13,7 +13,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor, nn
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.models.adapter import CONFIG, WEIGHTS, Adapter
 from earvox.models.family import Family
@@ -36,7 +36,7 @@ def read_weights(adapter: Adapter, family: Family) -> dict[str, Tensor]:
     known = re.compile(rf"{layers}\.(\d+)\.({_PROJECTION})\.lora_[AB]\.weight")
     weights = {}
     for key, weight in safetensors.torch.load(
-        storage.read(storage.join(adapter.uri, WEIGHTS))
+        storage.read(uris.join(adapter.uri, WEIGHTS))
     ).items():
         name = key.removeprefix(PEFT_PREFIX).removeprefix(family.checkpoint_prefix)
         if not (match := known.fullmatch(name)) or int(match[1]) >= family.cache_shape.layers:
@@ -113,9 +113,13 @@ class Adapted(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        down, up = self._factors.get(self._adapters.active, (None, None))
-        return self.base.weight if up is None else self.base.weight + up @ down
+        if not (factors := self._factors.get(self._adapters.active)):
+            return self.base.weight
+        down, up = factors
+        return self.base.weight + up @ down
 
     def forward(self, x: Tensor) -> Tensor:
-        down, up = self._factors.get(self._adapters.active, (None, None))
-        return self.base(x) if up is None or down is None else self.base(x).addmm_(x @ down.T, up.T)
+        if not (factors := self._factors.get(self._adapters.active)):
+            return self.base(x)
+        down, up = factors
+        return self.base(x).addmm_(x @ down.T, up.T)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import safetensors.torch
 import torch
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.engine import ScoreRequest, Verdict, in_batches
 from earvox.engines.ears import Ears
 from earvox.engines.transformers_engine import autocast_for
@@ -20,7 +20,7 @@ SILENT_LOG_ODDS = 1.5  # Speech that is taken for silence is lost, so that has t
 class LocalWaiter:
     def __init__(self, policy: WaitPolicy, ears: Ears, device: str) -> None:
         self._network = WaitNetwork(policy.card)
-        weights = safetensors.torch.load(storage.read(storage.join(policy.uri, WEIGHTS)))
+        weights = safetensors.torch.load(storage.read(uris.join(policy.uri, WEIGHTS)))
         self._network.load_state_dict(weights)
         self._network.to(device).eval()
         self._ears, self._languages, self._device = ears, policy.card.targets, torch.device(device)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import safetensors.torch
 from torch import Tensor
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.engines.lora import PEFT_PREFIX, trained_modules
 from earvox.errors import UserError
 from earvox.models.adapter import CARD, CONFIG, WEIGHTS, Card
@@ -27,9 +27,9 @@ def write_adapter(
         "target_modules": family.checkpoint_prefix.replace(".", r"\.") + trained_modules(family),
     }
     named = {prefix + name: weight for name, weight in weights.items()}
-    storage.write(storage.join(folder, WEIGHTS), safetensors.torch.save(named, {"format": "pt"}))
-    storage.write(storage.join(folder, CONFIG), json.dumps(config, indent=2).encode())
-    card.write(storage.join(folder, CARD))
+    storage.write(uris.join(folder, WEIGHTS), safetensors.torch.save(named, {"format": "pt"}))
+    storage.write(uris.join(folder, CONFIG), json.dumps(config, indent=2).encode())
+    card.write(uris.join(folder, CARD))
 
 
 def write_checkpoint(uri: str, state: dict[str, Tensor]) -> None:

@@ -8,7 +8,7 @@ import torch
 import transformers as hf
 from torch import Tensor
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.decoding.session import HISTORY_TOKENS
 from earvox.engines.loading import load_ears, load_for_training, loading
 from earvox.engines.transformers_engine import dtype_for
@@ -51,8 +51,8 @@ def _write(uri: str, weights: Weights, prefix: str) -> None:
 
 
 def _write_policy(home: str, weights: Weights, card: PolicyCard, **base: str) -> None:
-    folder = storage.join(home, wait_policy.FOLDER)
-    _write(storage.join(folder, wait_policy.WEIGHTS), weights, "policy.")
+    folder = uris.join(home, wait_policy.FOLDER)
+    _write(uris.join(folder, wait_policy.WEIGHTS), weights, "policy.")
     card.model_copy(update=base).write(folder)
 
 
@@ -124,9 +124,9 @@ class NewBestow:
         return PolicyLearner(self._loss, self._vocabulary, lengths, self._plan, make_optimizer)
 
     def write(self, folder: str, weights: Weights) -> None:
-        _write(storage.join(folder, WEIGHTS), weights, "bestow.")
+        _write(uris.join(folder, WEIGHTS), weights, "bestow.")
         config = self._config.model_dump_json(indent=2).encode()
-        storage.write(storage.join(folder, "config.json"), config)
+        storage.write(uris.join(folder, "config.json"), config)
         _write_policy(folder, weights, self._card, base_revision=digest(folder))
 
 

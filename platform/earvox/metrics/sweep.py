@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.metrics import calibration, comet_scores, quality
 from earvox.metrics.calibration import Calibration
@@ -30,7 +30,7 @@ class CometCheckpoint:
     revision: str
 
     def __str__(self) -> str:
-        name = storage.name(self.model)
+        name = uris.name(self.model)
         return "COMET" if name == USUAL_COMET else f"COMET ({name})"
 
 

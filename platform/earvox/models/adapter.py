@@ -8,7 +8,7 @@ from typing import Any
 
 import pydantic
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.models.checkpoint import Checkpoint, digest
 from earvox.prompts import INSTRUCTION, SINGLE_TURN, SYSTEM, ProtocolName
@@ -60,15 +60,15 @@ class Adapter:
 
 
 def trained_on(folder: str) -> set[str]:
-    uri = storage.join(folder, TRAINED_ON)
+    uri = uris.join(folder, TRAINED_ON)
     return set(storage.read(uri).decode().split()) if storage.is_file(uri) else set()
 
 
 def find_adapter(name: str) -> Adapter:
-    uri = storage.absolute(name)
-    if storage.is_folder(nested := storage.join(uri, "adapter")):
+    uri = uris.absolute(name)
+    if storage.is_folder(nested := uris.join(uri, "adapter")):
         uri = nested
-    if not all(storage.is_file(storage.join(uri, f)) for f in (WEIGHTS, CONFIG)):
+    if not all(storage.is_file(uris.join(uri, f)) for f in (WEIGHTS, CONFIG)):
         raise UserError(f"{name} is no adapter: it needs {CONFIG} and {WEIGHTS}")
     try:
         config = _json(uri, CONFIG)
@@ -93,5 +93,5 @@ def distinct(adapters: Iterable[Adapter | None]) -> list[Adapter]:
 
 
 def _json(folder: str, file: str) -> dict[str, Any]:
-    uri = storage.join(folder, file)
+    uri = uris.join(folder, file)
     return dict(json.loads(storage.read(uri))) if storage.is_file(uri) else {}

@@ -12,7 +12,7 @@ import filelock
 import huggingface_hub as hub
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
 
-from earvox import miniature, storage
+from earvox import miniature, storage, uris
 from earvox.errors import UserError
 from earvox.models.abilities import ABILITIES, Abilities
 
@@ -34,7 +34,7 @@ class Pretrained:
     def read(self, file: str) -> dict[str, Any]:
         """One of its JSON files; empty if it has none."""
         folder = _folder(self.name)
-        uri = storage.join(folder, file) if folder else _hub_file(self.name, self.revision, file)
+        uri = uris.join(folder, file) if folder else _hub_file(self.name, self.revision, file)
         try:
             return json.loads(storage.read(uri)) if uri and storage.is_file(uri) else {}
         except ValueError as error:
@@ -50,7 +50,7 @@ class Pretrained:
         folder = _folder(self.name)
         if folder is None:
             return self.name, self.revision
-        if folder.startswith(storage.S3):
+        if folder.startswith(uris.S3):
             folder = _copy(folder, Path(tempfile.gettempdir(), f"earvox-model-{self.revision}"))
         return folder, None
 
@@ -94,15 +94,15 @@ def find(name: str, revision: str | None = None) -> Checkpoint:
 
 
 def find_pretrained(name: str, revision: str | None = None, option: str = "--model") -> Pretrained:
-    if storage.is_folder(storage.absolute(name)) and name != MINIATURE:
-        name = storage.absolute(name)
-        own, trained = (storage.join(name, part, "config.json") for part in ("", TRAINED))
+    if storage.is_folder(uris.absolute(name)) and name != MINIATURE:
+        name = uris.absolute(name)
+        own, trained = (uris.join(name, part, "config.json") for part in ("", TRAINED))
         if storage.is_file(trained) and not storage.is_file(own):
-            name = storage.parent(trained)
+            name = uris.parent(trained)
     folder = _folder(name)
     if folder is None:
         return Pretrained(name, _hub_revision(name, revision))
-    if not storage.is_file(storage.join(folder, "config.json")):
+    if not storage.is_file(uris.join(folder, "config.json")):
         raise UserError(f"{name} holds no config.json; give {option} a model's folder or hub name")
     return Pretrained(name, digest(folder))
 
@@ -110,7 +110,7 @@ def find_pretrained(name: str, revision: str | None = None, option: str = "--mod
 def _folder(name: str) -> str | None:
     if name == MINIATURE:
         return str(miniature.MODEL)
-    return name if name.startswith(("/", ".", "~", storage.S3)) else None
+    return name if name.startswith(("/", ".", "~", uris.S3)) else None
 
 
 def _hub_revision(name: str, revision: str | None) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pydantic
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.models.adapter import trained_on
 from earvox.models.checkpoint import TRAINED, Checkpoint, digest, find
@@ -29,7 +29,7 @@ class PolicyCard(pydantic.BaseModel, frozen=True):
     threshold: float = 0.0
 
     def write(self, folder: str) -> None:
-        storage.write(storage.join(folder, CARD), self.model_dump_json(indent=2).encode())
+        storage.write(uris.join(folder, CARD), self.model_dump_json(indent=2).encode())
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class WaitPolicy:
     card: PolicyCard
 
     def base(self) -> Checkpoint:
-        return find(self.card.base_model or storage.parent(self.uri), self.card.base_revision)
+        return find(self.card.base_model or uris.parent(self.uri), self.card.base_revision)
 
     def trained_on(self) -> set[str]:
         return trained_on(self.uri)
@@ -56,8 +56,8 @@ def find_wait_policy(name: str | None, model: str | None = None) -> WaitPolicy |
     """The one called `name`, or else the one that `model` was trained with, if any."""
     if not (home := name or model):
         return None
-    folders = (storage.join(storage.absolute(home), p) for p in ("", FOLDER, f"{TRAINED}/{FOLDER}"))
-    if uri := next((f for f in folders if storage.is_file(storage.join(f, CARD))), None):
+    folders = (uris.join(uris.absolute(home), p) for p in ("", FOLDER, f"{TRAINED}/{FOLDER}"))
+    if uri := next((f for f in folders if storage.is_file(uris.join(f, CARD))), None):
         return read(uri)
     if name:
         raise UserError(f"{name} is no wait policy; give the --out folder of `earvox train-policy`")
@@ -66,9 +66,9 @@ def find_wait_policy(name: str | None, model: str | None = None) -> WaitPolicy |
 
 def read(uri: str) -> WaitPolicy:
     try:
-        card = PolicyCard.model_validate_json(storage.read(storage.join(uri, CARD)))
+        card = PolicyCard.model_validate_json(storage.read(uris.join(uri, CARD)))
     except ValueError as error:
-        raise UserError(f"{storage.join(uri, CARD)} is damaged; restore it") from error
+        raise UserError(f"{uris.join(uri, CARD)} is damaged; restore it") from error
     if card.format_version > FORMAT_VERSION:
         raise UserError(f"{uri} was written by a newer earvox; upgrade to open it")
     return WaitPolicy(uri, digest(uri), card)

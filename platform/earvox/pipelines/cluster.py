@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.engines import Device, local_gpu_bytes
 from earvox.errors import UserError
 
@@ -103,7 +103,7 @@ class Cluster(ExitStack):
 
     def check_shared(self, names: Iterable[str]) -> None:
         """Refuse any local path among these that a node with CPUs cannot see."""
-        paths = [name for name in names if storage.is_local(name) and storage.is_readable(name)]
+        paths = [name for name in names if uris.is_local(name) and storage.is_readable(name)]
         if not (paths and self.has_other_nodes()):
             return
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
@@ -141,7 +141,7 @@ class Cluster(ExitStack):
 
 def require_shared(folder: str) -> None:
     """On a worker, whose node may have joined after the driver's check, before it writes there."""
-    if storage.is_local(folder) and not storage.is_folder(folder):
+    if uris.is_local(folder) and not storage.is_folder(folder):
         raise unshared(folder)
 
 

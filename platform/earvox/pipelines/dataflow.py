@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from tqdm import tqdm
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.pipelines import stages
 from earvox.pipelines.cluster import SPARE_CPUS, Cluster, unshared
 from earvox.pipelines.passes import Pass, Passes
@@ -37,7 +37,7 @@ def outcomes(
     with progress(len(inventory.fingerprints), len(done), "utterances") as bar:
         for outcome in Passes(run, left, len(done)).until_done(size):
             for name, uri in list(outcome.unsettled.items()):
-                if uri and storage.is_local(uri) and storage.is_file(uri):
+                if uri and uris.is_local(uri) and storage.is_file(uri):
                     if not storage.is_readable(uri):
                         del outcome.unsettled[name]  # Its fingerprint changes when it is.
                     elif cluster.has_other_nodes():

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 import pydantic
 from pydantic import AfterValidator, Field
 
-from earvox import storage
+from earvox import uris
 from earvox.blocks import BLOCK_SECONDS, MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS
 from earvox.errors import UserError
 from earvox.languages import language_code, target_code
@@ -67,7 +67,7 @@ class ModelChoice(Settings, frozen=True):
 class CorpusJob(ModelChoice, frozen=True):
     command: ClassVar[str]
 
-    corpora: list[Annotated[str, AfterValidator(storage.absolute)]] = Field(min_length=1)
+    corpora: list[Annotated[str, AfterValidator(uris.absolute)]] = Field(min_length=1)
     split: str | None = None
     limit: int | None = Field(None, gt=0)
     to: Languages

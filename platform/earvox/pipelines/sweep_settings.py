@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
-from earvox import storage
-from earvox.audio import MAX_SECONDS, Streamed
+from earvox import uris
 from earvox.comet import DEFAULT_MODEL
 from earvox.engines import engine_for
 from earvox.errors import UserError
 from earvox.pipelines.settings import CorpusJob, as_set
 from earvox.policies import Confidence, Learned, make_policy, policy_class
 from earvox.prompts import ProtocolName
-from earvox.records import BASE, OperatingPoint, Utterance
+from earvox.records import BASE, MAX_SECONDS, OperatingPoint, Utterance
 
 if TYPE_CHECKING:
     from earvox.models.adapter import Adapter
@@ -34,7 +33,7 @@ class SweepSettings(CorpusJob, frozen=True):
     values: Annotated[list[float], AfterValidator(as_set)] = Field([])
     merge_tail: bool = False
     lead_in: float = Field(0.0, ge=0, le=600)
-    noise: Annotated[str, AfterValidator(storage.absolute)] | None = None
+    noise: Annotated[str, AfterValidator(uris.absolute)] | None = None
     seed: int = Field(0, ge=0)
     vad: bool | None = None
     paced: bool = False
@@ -50,6 +49,8 @@ class SweepSettings(CorpusJob, frozen=True):
 
     def uses_vad(self, utterance: Utterance, samples: Sized) -> bool:
         """By default for talks only: a sweep of utterances measures the policy alone."""
+        from earvox.audio import Streamed
+
         is_talk = bool(utterance.segments) or isinstance(samples, Streamed)
         return is_talk and not self.merge_tail if self.vad is None else self.vad
 
@@ -62,8 +63,11 @@ class SweepSettings(CorpusJob, frozen=True):
 
     def resolved(self, adapters: Mapping[str, "Adapter"], wait_policy: "WaitPolicy | None") -> Self:
         """With everything by its folder. A wait policy is swept unless others are named."""
-        uris = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
-        changes: dict[str, Any] = {"adapter": uris, "engine": engine_for(self.engine, self.policy)}
+        folders = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
+        changes: dict[str, Any] = {
+            "adapter": folders,
+            "engine": engine_for(self.engine, self.policy),
+        }
         if wait_policy:
             changes |= {
                 "wait_policy": wait_policy.uri,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.metrics import scores, sweep
 from earvox.metrics.comparison import compare
@@ -59,7 +59,7 @@ def _check(folders: Sequence[RunFolder], latency: str, budget_seconds: float) ->
 
 
 def _distinct(folders: Sequence[RunFolder]) -> list[RunFolder]:
-    return list({storage.real(folder.uri): folder for folder in folders}.values())
+    return list({uris.real(folder.uri): folder for folder in folders}.values())
 
 
 def _stem(folders: Sequence[RunFolder], out: RunFolder) -> str:

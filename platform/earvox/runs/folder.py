@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 import pyarrow as pa
 
-from earvox import lease, storage
+from earvox import lease, storage, uris
 from earvox.errors import UserError
 from earvox.runs.shard import Ledger, Shard, read_ledger, read_rows
 
@@ -22,10 +22,10 @@ RETIRED = "retired"
 
 class RunFolder:
     def __init__(self, uri: str) -> None:
-        self.uri = storage.absolute(uri)
+        self.uri = uris.absolute(uri)
 
     def path(self, *names: str) -> str:
-        return storage.join(self.uri, *names)
+        return uris.join(self.uri, *names)
 
     @contextmanager
     def locked(self, option: str = "--out") -> Iterator[None]:
@@ -42,7 +42,7 @@ class RunFolder:
             yield
 
     def _lock(self) -> AbstractContextManager[object]:
-        if self.uri.startswith(storage.S3):
+        if self.uri.startswith(uris.S3):
             return lease.held(self.uri)
         Path(self.uri).mkdir(parents=True, exist_ok=True)
         return filelock.FileLock(self.path(".lock"), timeout=0)

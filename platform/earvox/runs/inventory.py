@@ -11,7 +11,7 @@ from functools import cache, lru_cache, partial
 
 from more_itertools import chunked
 
-from earvox import s3, storage
+from earvox import s3, storage, uris
 from earvox.records import Rejection, Utterance
 
 Version = tuple[int, int, bool]  # a file's size, its time of change, and whether it may be read
@@ -80,7 +80,7 @@ class _Objects:
     def version(self, uri: str) -> Version | None:
         folder = uri
         for level in range(LEVELS if uri not in self._known else 0):
-            if (folder := storage.parent(folder)) == "s3:":
+            if (folder := uris.parent(folder)) == "s3:":
                 break
             self._asked[folder] += 1
             if self._asked[folder] % (SINGLE_REQUESTS * 2**level) == 0:
@@ -94,7 +94,7 @@ class _Objects:
 
 def _version(objects: _Objects, uri: str) -> Version | None:
     """What changes when a file is replaced or made readable; None if there is no such file."""
-    if uri.startswith(storage.S3):
+    if uri.startswith(uris.S3):
         return objects.version(uri)
     try:
         status = os.stat(uri)  # noqa: PTH116

@@ -60,6 +60,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
     usual = GPU_STREAMS if placement.gpus else checkpoint.abilities.batch_size
     streams = settings.streams_per_replica or usual
     most = settings.max_streams or OVERLOAD * streams * placement.replicas
+    settled = settings.model_copy(update={"max_streams": most, "streams_per_replica": streams})
     log.info("Loading %s on %s (%s).", checkpoint.name, engine, device)
 
     from ray import serve
@@ -81,7 +82,8 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
                 "upscale_delay_s": 2,
                 "downscale_delay_s": settings.scale_down_seconds,
             },
-            max_ongoing_requests=2 * most + 16,  # The gateway refuses; a replica never does.
+            max_ongoing_requests=2 * most * settled.upload_lanes
+            + 16,  # The gateway refuses; a replica never does.
             request_router_config={"request_router_class": ToHolder},
             health_check_period_s=2,
             max_constructor_retry_count=2,
@@ -113,7 +115,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
         graceful_shutdown_timeout_s=settings.drain_seconds + 15,
         max_constructor_retry_count=2,
         logging_config=QUIET,
-    ).bind(settings.model_copy(update={"max_streams": most}), catalogue, key, decoders)
+    ).bind(settled, catalogue, key, decoders)
 
 
 def run(settings: ServeSettings, announce: Callable[[str], None]) -> None:

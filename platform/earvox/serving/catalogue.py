@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic
 
-from earvox import storage
+from earvox import uris
 from earvox.decoding.session import Setup
 from earvox.errors import UserError
 from earvox.languages import language_code, language_name, target_code
@@ -52,7 +52,7 @@ def named_adapters(entries: list[str]) -> dict[str, Adapter | None]:
         name, equals, folder = entry.partition("=")
         is_named = equals and "/" not in name
         adapter = find_adapter(folder if is_named else entry)
-        name = name if is_named else storage.name(adapter.uri.removesuffix("/adapter"))
+        name = name if is_named else uris.name(adapter.uri.removesuffix("/adapter"))
         if name in {*found, BASE, ""}:
             raise UserError(f"the name {name!r} is taken; write --adapter NAME={adapter.uri}")
         found[name] = adapter
@@ -67,8 +67,8 @@ class Catalogue:
         adapters: Mapping[str, Adapter | None],
         wait_policy: WaitPolicy | None,
     ) -> None:
-        is_path = checkpoint.name.startswith(("/", storage.S3))
-        self.model = storage.name(checkpoint.name) if is_path else checkpoint.name
+        is_path = checkpoint.name.startswith(("/", uris.S3))
+        self.model = uris.name(checkpoint.name) if is_path else checkpoint.name
         self._settings, self._checkpoint = settings, replace(checkpoint, name=self.model)
         self.adapters, self.wait_policy, found = adapters, wait_policy, distinct(adapters.values())
         seconds = defaults.block_length(checkpoint, [*found, wait_policy], settings.block_seconds)

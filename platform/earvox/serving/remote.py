@@ -105,7 +105,7 @@ class RemoteSession:
             and not self._blocks
             and time.monotonic() - self._lease.since > LEASE_SECONDS
         ):
-            self.release()
+            self.close()
         if not self._lease:
             self._lease = await self._decoders.lease(self._setup, self._memory, self._blocks)
 
@@ -119,16 +119,16 @@ class RemoteSession:
                 self._blocks = [*self._blocks, boundary.block] if answer.memory.tokens else []
                 return answer
             self._decoders.monitor.moves.inc()
-            self.release()
+            self.close()
             await asyncio.sleep(0.2 * attempt**2)  # Serve takes a moment to learn of a death.
         raise Refusal("decoder_failed", "the decoder keeps failing on this audio")
 
     def change(self, setup: Setup) -> None:
         """Only between sentences."""
         self._setup = setup
-        self.release()
+        self.close()
 
-    def release(self) -> None:
+    def close(self) -> None:
         if self._lease:
             self._lease.call.cancel()
         self._lease = None

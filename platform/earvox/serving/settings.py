@@ -15,6 +15,7 @@ from earvox.prompts import ProtocolName
 MAX_FRAME_BYTES = 2**24
 MAX_UPLOAD_BYTES = 2**32
 QUEUED_BOUNDARIES = 16  # of one stream. With that many, its socket is not read.
+MOST_LANES = 16
 RECOVERY_SECONDS = 600  # for which a stream waits for a decoder
 SHORTEST_KEY = 16
 
@@ -54,6 +55,11 @@ class ServeSettings(ModelChoice, frozen=True):
     scale_down_seconds: float = Field(300, ge=0)
     idle_seconds: float = Field(300, gt=0)
     drain_seconds: float = Field(15, ge=0)
+
+    @property
+    def upload_lanes(self) -> int:
+        """Segments of one upload that are translated at once. More would hold live streams up."""
+        return max(1, min(MOST_LANES, (self.streams_per_replica or 0) // 4))
 
     @property
     def url(self) -> str:

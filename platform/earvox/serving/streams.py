@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from typing import TypeVar
 
 import numpy as np
 
+from earvox.decoding.backlog import continued
 from earvox.decoding.boundaries import Boundary
 from earvox.decoding.hearing import Ear, as_samples
-from earvox.decoding.session import Setup
+from earvox.decoding.session import Memory, Setup
 from earvox.serving.catalogue import Catalogue
 from earvox.serving.decoder import Answer
 from earvox.serving.refusals import Refusal
@@ -24,8 +25,9 @@ SHUTTING_DOWN = "shutting_down", "the server is shutting down; connect again"
 
 
 class Stream:
-    def __init__(self, session: RemoteSession, setup: Setup, rate: int) -> None:
-        self._session, self._ear, self._rate = session, Ear(setup, rate), rate
+    def __init__(self, decoders: Decoders, setup: Setup, rate: int) -> None:
+        self._session, self._note_lag = RemoteSession(decoders, setup), decoders.monitor.lag.observe
+        self._ear, self._rate = Ear(setup, rate), rate
         self._queue: asyncio.Queue[tuple[Boundary, float]] = asyncio.Queue(QUEUED_BOUNDARIES)
 
     async def push(self, packet: np.ndarray) -> None:
@@ -47,13 +49,53 @@ class Stream:
             await self._queue.put((boundary, time.monotonic()))
             await asyncio.sleep(0)  # A large packet must not hold other streams up.
 
-    async def run(self, emit: Emit, note_lag: Callable[[float], None]) -> None:
-        await _patiently(self._session.prepare())
+    async def run(self, emit: Emit) -> None:
+        with closing(self._session):
+            await _patiently(self._session.prepare())
+            while True:
+                boundary, heard_at = await self._queue.get()
+                await emit(await _patiently(self._session.decide(boundary, heard_at)))
+                self._note_lag(time.monotonic() - heard_at)
+                self._queue.task_done()
+
+
+class Backlog(Stream):
+    """A recording that is all there. Several of its segments go at once, each on its own lease."""
+
+    def __init__(self, decoders: Decoders, setup: Setup, rate: int, lanes: int) -> None:
+        super().__init__(decoders, setup, rate)
+        self._decoders, self._setup, self._lanes = decoders, setup, asyncio.Semaphore(lanes)
+        self._segments: asyncio.Queue[asyncio.Task[list[Answer]]] = asyncio.Queue()
+
+    async def flush(self) -> None:
+        await super().flush()
+        await self._segments.join()
+
+    async def run(self, emit: Emit) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._emit_in_order(emit))
+            segment: list[Boundary] = []
+            while True:
+                segment.append((await self._queue.get())[0])
+                if segment[-1].final:
+                    await self._lanes.acquire()
+                    self._segments.put_nowait(group.create_task(self._decide(segment)))
+                    segment = []
+                self._queue.task_done()
+
+    async def _decide(self, segment: list[Boundary]) -> list[Answer]:
+        with closing(RemoteSession(self._decoders, self._setup)) as session:
+            return [await _patiently(session.decide(b, time.monotonic())) for b in segment]
+
+    async def _emit_in_order(self, emit: Emit) -> None:
+        memory, target = Memory(), self._setup.pair.target
         while True:
-            boundary, heard_at = await self._queue.get()
-            await emit(await _patiently(self._session.decide(boundary, heard_at)))
-            note_lag(time.monotonic() - heard_at)
-            self._queue.task_done()
+            answers = await (await self._segments.get())
+            steps, memory = continued(memory, [a.step for a in answers], answers[-1].memory, target)
+            for answer, step in zip(answers, steps, strict=True):
+                await emit(answer._replace(step=step))
+            self._lanes.release()
+            self._segments.task_done()
 
 
 async def _patiently(work: Awaitable[Result]) -> Result:
@@ -88,18 +130,23 @@ class Service:
             self._open -= 1
 
     @asynccontextmanager
-    async def stream(self, setup: Setup, rate: int, emit: Emit) -> AsyncIterator[Stream]:
+    async def stream(
+        self, setup: Setup, rate: int, emit: Emit, *, is_live: bool = True
+    ) -> AsyncIterator[Stream]:
         """A failure to decode or to emit interrupts the body, and is raised from it."""
-        stream = Stream(session := RemoteSession(self._decoders, setup), setup, rate)
+        parts, lanes = (self._decoders, setup, rate), self.settings.upload_lanes
+        in_turn = is_live or lanes == 1 or not setup.segment_seconds
+        stream = Stream(*parts) if in_turn else Backlog(*parts, lanes)
         try:
             async with asyncio.TaskGroup() as group:
-                running = group.create_task(stream.run(emit, self.monitor.lag.observe))
+                running = group.create_task(stream.run(emit))
                 yield stream
                 running.cancel()
         except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        finally:
-            session.release()
+            failure: Exception = failures
+            while isinstance(failure, ExceptionGroup):
+                failure = failure.exceptions[0]
+            raise failure from None
 
     async def from_client(self, receive: Callable[[], Awaitable[Result]]) -> Result:
         """Ends with a refusal if the client stays silent, or the draining time runs out."""

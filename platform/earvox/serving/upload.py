@@ -94,7 +94,7 @@ class Uploads:
 
     async def _translate(self, file: BinaryIO, setup: Setup, emit: Emit) -> None:
         chunks = _chunks(file)
-        async with self._service.stream(setup, audio.RATE, emit) as stream:
+        async with self._service.stream(setup, audio.RATE, emit, is_live=False) as stream:
             while (samples := await asyncio.to_thread(_next, chunks)) is not None:
                 await stream.push(samples)
             await stream.flush()

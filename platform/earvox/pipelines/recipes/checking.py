@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from earvox import storage
+from earvox import uris
 from earvox.corpora import read_corpora
 from earvox.engines import check_installed
 from earvox.errors import UserError
@@ -18,7 +18,7 @@ from earvox.runs.inventory import Inventory, take_inventory
 
 
 def is_withheld(recipe: Swept, settings: SweepSettings) -> bool:
-    return settings.corpora == [storage.join(recipe.out, WITHHELD)]
+    return settings.corpora == [uris.join(recipe.out, WITHHELD)]
 
 
 def plan(recipe: Recipe) -> Iterator[str]:
@@ -66,7 +66,7 @@ def sweeps(
                     " use other ones, or set allow_trained_on"
                 )
         yield f"sweep {test}: {what}, by {','.join(settings.policy)}"
-    yield f"report to {storage.join(recipe.out, 'report.html')}"
+    yield f"report to {uris.join(recipe.out, 'report.html')}"
 
 
 def usable(settings: CorpusJob, model: checkpoint.Checkpoint | None) -> Inventory:

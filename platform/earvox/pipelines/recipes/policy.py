@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from earvox import storage
+from earvox import uris
 from earvox.errors import UserError
 from earvox.models.abilities import BESTOW_LACKS
 from earvox.models.checkpoint import Checkpoint
@@ -30,12 +30,12 @@ class PolicyRecipe:
         def only(*keys: str) -> dict[str, object]:
             return {key: shared[key] for key in keys if key in shared}
 
-        times, self._align = top.values.get("traces") or storage.join(self.out, "times"), None
+        times, self._align = top.values.get("traces") or uris.join(self.out, "times"), None
         if "align" in top.values:
             given = only("source", "to", "device") | {"out": times}
             self._align = top.job(align.AlignSettings, "align", given, own=ALIGNERS)
         given = only("model", "to", "engine", "device")
-        given |= {"chains": times, "out": storage.join(self.out, "trained")}
+        given |= {"chains": times, "out": uris.join(self.out, "trained")}
         self._training = top.job(PolicySettings, SECTION, given, {"chains"}, {"block_seconds"})
         self.sweeps = {
             name: test.model_copy(update={"policy": test.given("policy") or [Learned.name]})

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from earvox import storage
+from earvox import uris
 from earvox.pipelines.recipes.sections import (
     ReportSettings,
     Top,
@@ -47,7 +47,7 @@ class Recipe:
 
 def load(top: Top) -> Recipe:
     top.check(SECTIONS)
-    chains = storage.join(top.out, "chains")
+    chains = uris.join(top.out, "chains")
     synthesis = top.job(SynthesisSettings, "synthesize", top.shared | {"out": chains})
     trainings = _trainings(top.section("train"), synthesis, top.out)
     return Recipe(top.out, synthesis, trainings, top.sweeps(top.shared), top.report())
@@ -67,8 +67,8 @@ def _trainings(own: dict[str, Any], made: SynthesisSettings, out: str) -> list[T
         given = {
             **{"chains": made.out, "protocol": protocol, "to": to, "margin": margin},
             **{"device": made.device, "engine": made.engine},
-            "out": storage.join(out, "adapters", name),
-            "features": storage.join(out, FEATURES),
+            "out": uris.join(out, "adapters", name),
+            "features": uris.join(out, FEATURES),
         }
         trainings[name] = job_settings(TrainSettings, "train", rest, out, given)
     return list(trainings.values())

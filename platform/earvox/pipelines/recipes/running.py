@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.models.adapter import Adapter, find_adapter
 from earvox.pipelines import score, sweep, synthesize
 from earvox.pipelines.cluster import Cluster
@@ -38,11 +38,11 @@ def run(recipe: Recipe, cluster: Cluster) -> Result:
     # Adapters of one protocol and the same languages share a sweep, and the base's part in it.
     alike: dict[tuple[str, tuple[str, ...]], list[Adapter]] = defaultdict(list)
     for settings in recipe.trainings:
-        log.info("Training %s.", storage.name(settings.out))
+        log.info("Training %s.", uris.name(settings.out))
         log.info(training.run(settings, cluster)["selection"]["reason"])
         adapter = find_adapter(settings.out)
         alike[adapter.card.protocol, tuple(settings.to or ())].append(adapter)
-    storage.delete_folder(storage.join(recipe.out, FEATURES))
+    storage.delete_folder(uris.join(recipe.out, FEATURES))
     sweeps = [
         _sweep(recipe, name, test.model_copy(update={"to": to}), adapters, cluster)
         for name, test in recipe.sweeps.items()
@@ -57,7 +57,7 @@ def _sweep(
 ) -> str:
     protocol = adapters[0].card.protocol
     given = {"adapter": [BASE, *(adapter.uri for adapter in adapters)], "protocol": [protocol]}
-    home, revisions = storage.parent(adapters[0].uri), [adapter.revision for adapter in adapters]
+    home, revisions = uris.parent(adapters[0].uri), [adapter.revision for adapter in adapters]
     return swept(recipe, f"{name}-{protocol}", test, given, home, revisions, cluster)
 
 
@@ -73,12 +73,12 @@ def swept(
     """Sweep what is `given`, which the folder `training` holds. Returns the sweep's folder."""
     given = given | {"model": None}  # What was trained names it, at the right revision.
     if is_withheld(recipe, test):
-        given["corpora"] = [storage.join(training, WITHHELD)]
+        given["corpora"] = [uris.join(training, WITHHELD)]
     # New weights or an edited section get a new folder, so that nothing before it is repeated.
     made_by = test.model_dump(exclude_defaults=True, exclude={"model"}), revisions
     mark = hashlib.sha256(ascii(made_by).encode()).hexdigest()[:6]
-    out = storage.join(recipe.out, "sweeps", "-".join([name, *test.to, mark]))
-    log.info("Sweeping %s.", storage.name(out))
+    out = uris.join(recipe.out, "sweeps", "-".join([name, *test.to, mark]))
+    log.info("Sweeping %s.", uris.name(out))
     result: score.Result = sweep.run(test.model_copy(update={**given, "out": out}), cluster)[1]
     if result.comet.problem:
         log.warning(result.comet.problem)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import Field
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.models import checkpoint
 from earvox.pipelines.recipes import document
@@ -42,8 +42,8 @@ class Top:
     """A recipe's file. Its paths are relative to its folder, and `out` replaces its own."""
 
     def __init__(self, uri: str, out: str | None = None) -> None:
-        self._uri = storage.absolute(uri)
-        self._home = storage.parent(self._uri)
+        self._uri = uris.absolute(uri)
+        self._home = uris.parent(self._uri)
         self.values = spelled_out(document.read(self._uri), self._home)
         self._out = out or self.values.get("out")
         keys = self.values.keys() & SHARED
@@ -58,7 +58,7 @@ class Top:
             raise UserError(
                 f"{self._uri} names no output folder; add `out: runs/study`, or give --out"
             )
-        return storage.absolute(self._out)
+        return uris.absolute(self._out)
 
     def section(self, name: str) -> dict[str, Any]:
         return document.section(name, self.values.get(name))
@@ -114,7 +114,7 @@ def job_settings(
     check_keys(f"{name}.", own, {*open_keys(kind, reserved), *unshared})
     own = {"source" if key == "from" else key: v for key, v in spelled_out(own, home).items()}
     if name == f"sweep.{WITHHELD}" and not own["corpora"]:
-        own["corpora"] = [storage.join(given["out"], WITHHELD)]  # Each adapter lists its own.
+        own["corpora"] = [uris.join(given["out"], WITHHELD)]  # Each adapter lists its own.
     return kind.parse_keys(f"{name}.", given | own, unprefixed=given.keys() - own.keys())
 
 
@@ -129,9 +129,9 @@ def spelled_out(values: Mapping[str, Any], home: str) -> dict[str, Any]:
     """With lists as lists, and paths from the recipe's folder."""
 
     def path(text: Any) -> Any:
-        if not isinstance(text, str) or ("://" in text and not text.startswith(storage.S3)):
+        if not isinstance(text, str) or ("://" in text and not text.startswith(uris.S3)):
             return text  # The settings say what is wrong with it.
-        return storage.absolute(text) if text.startswith("~") else storage.join(home, text)
+        return uris.absolute(text) if text.startswith("~") else uris.join(home, text)
 
     found = dict(values)
     for key, value in values.items():

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.errors import UserError
 from earvox.pipelines import resume
 from earvox.pipelines.training.source import TOO_FEW, Source
@@ -70,7 +70,7 @@ class Attempt:
         if not (table.num_rows and selected):
             self.refuse(rejected)
         mark = hashlib.sha256(ascii(table["id"].to_pylist()).encode()).hexdigest()[:16]
-        checkpoint = storage.join(self.home, CHECKPOINT)
+        checkpoint = uris.join(self.home, CHECKPOINT)
         if storage.is_file(checkpoint) and self.record.get("examples", mark) != mark:
             cause = f" ({rejected[0]['id']}: {rejected[0]['reason']})" if rejected else ""
             raise UserError(
@@ -87,8 +87,8 @@ class Attempt:
         self.save(examples=mark, counts=counts)
 
     def check_written(self, folder: str, file: str) -> None:
-        if not storage.is_file(storage.join(folder, file)):
-            checkpoint = storage.join(self.home, CHECKPOINT)
+        if not storage.is_file(uris.join(folder, file)):
+            checkpoint = uris.join(self.home, CHECKPOINT)
             raise UserError(f"{folder} is gone; restore it, or delete {checkpoint} to train again")
 
     def refuse(self, rejected: list[dict[str, Any]]) -> NoReturn:

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from earvox import storage, traces
+from earvox import storage, traces, uris
 from earvox.corpora.manifests import manifest_row
 from earvox.metrics.scores import write_csv
 from earvox.models.adapter import CARD, CONFIG, TRAINED_ON, WEIGHTS, find_adapter
@@ -26,7 +26,7 @@ WITHHELD = "withheld.jsonl"
 def choose(
     settings: TrainSettings, source: Source, candidates: list[str], folder: str, cluster: Cluster
 ) -> Selection:
-    out = storage.join(folder, f"selection-{settings.engine}")
+    out = uris.join(folder, f"selection-{settings.engine}")
     policies = [Confidence.name, Offline.name]
     rollouts = rolled_out(settings, source, out, cluster, adapter=candidates, policy=policies)
     return select(rollouts, source.selected)
@@ -38,7 +38,7 @@ def rolled_out(
     """A sweep of the withheld utterances."""
     utterances = {chain.utterance.id: chain.utterance for chain in source.selected}
     lines = (json.dumps(manifest_row(utterance)) + "\n" for utterance in utterances.values())
-    storage.write(manifest := storage.join(settings.out, WITHHELD), "".join(lines).encode())
+    storage.write(manifest := uris.join(settings.out, WITHHELD), "".join(lines).encode())
     rolled = SweepSettings(
         corpora=[manifest],
         out=out,
@@ -59,7 +59,7 @@ def rolled_out(
 def table(selection: Selection) -> list[dict[str, Any]]:
     return [
         {
-            "candidate": storage.name(candidate.adapter),
+            "candidate": uris.name(candidate.adapter),
             "chosen": candidate is selection.chosen,
             "passes_gate": candidate.passes_gate,
             "mean_rank": selection.mean_ranks.get(candidate.adapter),
@@ -75,18 +75,18 @@ def table(selection: Selection) -> list[dict[str, Any]]:
 def mark_trained_on(candidates: Sequence[str], identities: Iterable[str]) -> None:
     listing = "".join(f"{identity}\n" for identity in sorted(set(identities))).encode()
     for candidate in candidates:
-        storage.write(storage.join(candidate, TRAINED_ON), listing)
+        storage.write(uris.join(candidate, TRAINED_ON), listing)
 
 
 def publish(selection: Selection, source: Source, record: dict[str, Any], out: str) -> None:
     """The chosen candidate as `out`/adapter, with its threshold and its model card."""
-    chosen, folder = selection.chosen, storage.join(out, "adapter")
-    write_csv(table(selection), storage.join(out, "selection.csv"))
+    chosen, folder = selection.chosen, uris.join(out, "adapter")
+    write_csv(table(selection), uris.join(out, "selection.csv"))
     for name in (WEIGHTS, CONFIG, TRAINED_ON):
-        storage.write(storage.join(folder, name), storage.read(storage.join(chosen.adapter, name)))
+        storage.write(uris.join(folder, name), storage.read(uris.join(chosen.adapter, name)))
     threshold = chosen.recommended().threshold
     card = find_adapter(chosen.adapter).card.model_copy(update={"threshold": threshold})
-    card.write(storage.join(folder, CARD))
+    card.write(uris.join(folder, CARD))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         undefined=jinja2.StrictUndefined,
@@ -96,4 +96,4 @@ def publish(selection: Selection, source: Source, record: dict[str, Any], out: s
     text = templates.get_template("card.md.jinja").render(
         card=card, selection=selection, source=source, record=record
     )
-    storage.write(storage.join(folder, "README.md"), text.encode(errors="replace"))
+    storage.write(uris.join(folder, "README.md"), text.encode(errors="replace"))

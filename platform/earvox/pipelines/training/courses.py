@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from earvox import storage
+from earvox import uris
 from earvox.models.bestow.config import BestowConfig
 from earvox.models.checkpoint import Checkpoint, Pretrained
 from earvox.training.plan import Plan, PolicyPlan, Schedule
@@ -27,7 +27,7 @@ class Course(Protocol):
 
 
 def candidate_uri(folder: str, update: int) -> str:
-    return storage.join(folder, "candidates", f"update-{update:08d}")
+    return uris.join(folder, "candidates", f"update-{update:08d}")
 
 
 @dataclass(frozen=True)

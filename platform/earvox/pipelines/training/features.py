@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.engines import Device
 from earvox.engines.loading import load_encoder
 from earvox.models.checkpoint import Checkpoint
@@ -49,7 +49,7 @@ class Features:
         self._model, self._block_seconds, self._device = model, block_seconds, device
         made_by = ascii((model.revision, block_seconds, device))  # A GPU's have half precision.
         name = hashlib.sha256(made_by.encode()).hexdigest()[:12]
-        self.folder = RunFolder(storage.join(parent, name))
+        self.folder = RunFolder(uris.join(parent, name))
 
     def encode(
         self, cluster: Cluster, inventory: Inventory, longest: float, gpus: int | None
@@ -102,5 +102,5 @@ def _store(
         place = name, offset, len(data) - offset
         row = utterance.id, known[utterance.id], len(samples), [*map(len, own)], *place
         rows.append(dict(zip(INDEX.names, row, strict=True)))
-    storage.write(storage.join(folder, name), bytes(data))
+    storage.write(uris.join(folder, name), bytes(data))
     return Shard(pa.Table.from_pylist(rows, INDEX), Ledger())

@@ -1,26 +1,19 @@
-"""Running the workers under Ray Train, while the driver shows and logs their progress."""
+"""Where a training runs, and its progress bar and logs."""
 
+import gc
 import logging
-import os
-import signal
-import tempfile
-import uuid
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from earvox import storage
-from earvox.errors import UserError, stopped_by
+from earvox import uris
+from earvox.errors import UserError
 from earvox.pipelines import dataflow
-from earvox.pipelines.cluster import KEEP_MEMORY, WORKER_ENVIRONMENT, Cluster, Placement
-from earvox.pipelines.stages import Failure
-from earvox.pipelines.training import loggers
+from earvox.pipelines.cluster import Cluster, Placement
+from earvox.pipelines.training import loggers, ray_train
 from earvox.pipelines.training.courses import Course
 from earvox.pipelines.training.feeding import Feed
 from earvox.pipelines.training.settings import Fitting
-from earvox.pipelines.training.worker import Assignment, work
+from earvox.pipelines.training.worker import Assignment, train
 from earvox.records import Rejection
 from earvox.training.plan import Schedule
 
@@ -30,15 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 CPU_WORKERS = 2
 MOST_UNSAVED_UPDATES = 100
-MAX_FAILURES = 3
-SETTINGS = {
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # A preempted worker is just a lost one here.
-    # The default of 2 s is added to each of the steps that start and end a run.
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    # After a node is lost, Ray Train first waits this long for as many workers as before.
-    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "10",
-    "RAY_TRAIN_METRICS_ENABLED": "0",
-}
+SMALL_EXAMPLES = 1000  # Ray Train takes longer to start than the miniature takes to learn so many.
 
 
 def place(settings: Fitting, plan: Schedule, cluster: Cluster) -> Placement:
@@ -55,23 +40,16 @@ def fit(
     settings: Fitting, course: Course, feed: Feed, home: str, placement: Placement, cluster: Cluster
 ) -> list[Rejection]:
     """Train to the end of the course. Returns the examples that turned out to be unusable."""
-    from ray.util.queue import Queue
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
-
-    plan, here = course.plan, On(cluster.ray.get_runtime_context().get_node_id(), soft=False)
-    assignment = Assignment(
-        course,
-        home,
-        settings.checkpoint_every or min(MOST_UNSAVED_UPDATES, -(-plan.updates // 10)),
-        placement.threads,
-        settings.zero_stage,
-        settings.offload,
-        cluster.ray.put(feed),
-        Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here}),
-    )
-    how = f"ZeRO stage {assignment.zero}" if assignment.zero else "without DeepSpeed"
-    log.info("Training on %d %s workers, %s.", placement.replicas, placement.device, how)
-    logs, name = storage.join(home, "logs"), storage.name(home)
+    plan = course.plan
+    every = settings.checkpoint_every or min(MOST_UNSAVED_UPDATES, -(-plan.updates // 10))
+    job = Assignment(course, home, every, placement.threads, settings.zero_stage, settings.offload)
+    if is_small := _is_small(settings, plan, placement, cluster):
+        job = replace(job, threads=cluster.place("cpu", None, 1).threads, zero=0)
+        log.info("Training in this process.")
+    else:
+        how = f"ZeRO stage {job.zero}" if job.zero else "without DeepSpeed"
+        log.info("Training on %d %s workers, %s.", placement.replicas, placement.device, how)
+    logs, name = uris.join(home, "logs"), uris.name(home)
     with (
         loggers.opened(settings.loggers, logs, name, asdict(plan)) as write,
         dataflow.progress(plan.updates, 0, "updates") as bar,
@@ -85,82 +63,23 @@ def fit(
             bar.set_postfix(loss=f"{progress.loss:.3f}", refresh=False)
             bar.update(progress.update - bar.n)
 
-        # On a cluster it goes on with the nodes that there are, and takes in those that join.
-        # But at stage 3 fewer may not hold the model.
-        least = placement.replicas if cluster.is_private or assignment.zero == 3 else 1
-        return _run(assignment, placement, least, hear)
+        if is_small:
+            return _here(job, feed, hear)
+        return ray_train.run(job, feed, placement, cluster, hear)
 
 
-def _run(
-    assignment: Assignment, placement: Placement, least: int, hear: Callable[["Progress"], None]
-) -> list[Rejection]:
-    """`hear` gets each update as it is done. After a lost worker, the unsaved ones repeat."""
-    from ray.exceptions import RayError
-    from ray.train import TrainingFailedError
-
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    # The checkpoints are our own, so nothing needs what Ray Train stores.
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as listener:
-        trainer = _trainer(assignment, placement, least, scratch)
-        troubles = listener.submit(_listen, assignment.news, hear)
-        try:
-            trainer.fit()
-        except SystemExit as error:  # Ray Train's answer to Ctrl-C, with status 0.
-            raise KeyboardInterrupt from error
-        except (TrainingFailedError, RayError) as error:
-            raise _stopped(error) from error
-        finally:
-            signal.signal(signal.SIGINT, on_interrupt)
-            with suppress(RayError):
-                assignment.news.put(None)
-    for mistake in (item for item in troubles.result() if isinstance(item, UserError)):
-        raise mistake
-    return troubles.result()
+def _is_small(settings: Fitting, plan: Schedule, placement: Placement, cluster: Cluster) -> bool:
+    asked = settings.workers or settings.zero or settings.offload
+    is_local = cluster.is_private and not placement.gpus
+    return is_local and not asked and plan.updates * plan.batch_size <= SMALL_EXAMPLES
 
 
-def _stopped(error: Exception) -> UserError:
-    """When one worker fails the others do too, so the telling cause may be any of theirs."""
-    failures = [*getattr(error, "worker_failures", {}).values()] or [error]
-    for failure in (failure for failure in failures if isinstance(failure, OSError)):
-        return stopped_by(failure)
-    causes = [Failure.of(failure) for failure in failures]
-    cause = next((cause for cause in causes if cause.is_memory), causes[0]).cause
-    return UserError(
-        f"training stopped ({cause});"
-        " the same command resumes it, and a lower --micro-batch needs less memory"
-    )
-
-
-def _listen(news: Any, hear: Callable[["Progress"], None]) -> list[Any]:
-    troubles: dict[UserError | Rejection, None] = {}
-    for item in iter(news.get, None):
-        if isinstance(item, UserError | Rejection):
-            troubles[item] = None
-        else:
-            hear(item)
-    return list(troubles)
-
-
-def _trainer(assignment: Assignment, placement: Placement, least: int, scratch: str) -> Any:
-    for name, value in SETTINGS.items():
-        os.environ.setdefault(name, value)
-    from ray import train
-    from ray.train.torch import TorchTrainer
-
-    logging.getLogger("ray.train").setLevel(logging.ERROR)
-    resources = {"CPU": placement.resources["num_cpus"]} | ({"GPU": 1} if placement.gpus else {})
-    return TorchTrainer(
-        work,
-        train_loop_config={"assignment": assignment},
-        scaling_config=train.ScalingConfig(
-            num_workers=least if least == placement.replicas else (least, placement.replicas),
-            use_gpu=bool(placement.gpus),
-            resources_per_worker=resources,
-        ),
-        run_config=train.RunConfig(
-            name=uuid.uuid4().hex,
-            storage_path=scratch,
-            failure_config=train.FailureConfig(max_failures=MAX_FAILURES),
-            worker_runtime_env={"env_vars": WORKER_ENVIRONMENT | KEEP_MEMORY},
-        ),
-    )
+def _here(assignment: Assignment, feed: Any, hear: ray_train.Hear) -> list[Rejection]:
+    feed = replace(feed, order=replace(feed.order, workers=1))
+    news = train(assignment, feed.order.passes, lambda ups: (feed.passes(at, 0) for at in ups))
+    try:
+        return ray_train.listen(news, hear)
+    except (MemoryError, RuntimeError) as error:
+        raise ray_train.stopped(error) from error
+    finally:
+        gc.unfreeze()

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.audio import RATE
 from earvox.engines.loading import load_family
 from earvox.models.adapter import CARD, TRAINED_ON
@@ -56,7 +56,7 @@ class _Training:
         if not (source.selected and source.trainable(1).fingerprints):
             attempt.refuse(list(map(asdict, source.inventory.rejections)))
         attempt.save(complete=False)
-        trained = all(storage.is_file(storage.join(c, TRAINED_ON)) for c in self._candidates)
+        trained = all(storage.is_file(uris.join(c, TRAINED_ON)) for c in self._candidates)
         if not (trained and record["counts"]):
             self._train()
         with attempt.timed("selection"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from earvox import storage
+from earvox import storage, uris
 
 CALLBACKS = {
     "tensorboard": "ray.tune.logger:TBXLoggerCallback",
@@ -42,13 +42,13 @@ def opened(
     names: Sequence[str], folder: str, run: str, config: dict[str, Any]
 ) -> Iterator[Callable[[int, dict[str, Any]], None]]:
     """A function that logs an update's figures. Files for S3 are uploaded at the end."""
-    remote = folder.startswith(storage.S3)
+    remote = folder.startswith(uris.S3)
     with tempfile.TemporaryDirectory() as scratch:
         trial = _Trial(run, scratch if remote else folder, config)
         callbacks = [resolve_name(CALLBACKS[name])() for name in names]
         trial.init_local_path()
         for uri in storage.files(folder, recursive=False) if remote else ():
-            Path(scratch, storage.name(uri)).write_bytes(storage.read(uri))  # to append to
+            Path(scratch, uris.name(uri)).write_bytes(storage.read(uri))  # to append to
         for callback in callbacks:
             callback._restore_from_remote = lambda *_: None
             callback.setup()
@@ -65,4 +65,4 @@ def opened(
                 callback.log_trial_end(trial)
                 callback.on_experiment_end([trial])
             for file in (file for file in Path(scratch).iterdir() if file.is_file()):
-                storage.write(storage.join(folder, file.name), file.read_bytes())
+                storage.write(uris.join(folder, file.name), file.read_bytes())

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.decoding.noise import noise_files
 from earvox.metrics.scores import write_csv
 from earvox.models import wait_policy
@@ -58,7 +58,7 @@ class _Training:
         about = {"command": settings.command, "settings": taken, "model_revision": revision}
         self._attempt = Attempt(folder, source, course.plan, about, self._result)
         self._candidate = candidate_uri(self._attempt.home, course.plan.updates)
-        self._policy = storage.join(self._candidate, wait_policy.FOLDER)
+        self._policy = uris.join(self._candidate, wait_policy.FOLDER)
 
     def run(self) -> dict[str, Any]:
         attempt = self._attempt
@@ -66,7 +66,7 @@ class _Training:
         if record.get("complete") and storage.files(out):
             return record | {"result": out}
         attempt.save(complete=False)
-        if not (storage.is_file(storage.join(self._policy, TRAINED_ON)) and record["counts"]):
+        if not (storage.is_file(uris.join(self._policy, TRAINED_ON)) and record["counts"]):
             with attempt.timed("training"):
                 self._train()
         with attempt.timed("selection"):
@@ -118,7 +118,7 @@ class _Training:
         rollouts = choosing.rolled_out(
             settings,
             self._source,
-            storage.join(self._attempt.home, f"selection-{settings.engine}"),
+            uris.join(self._attempt.home, f"selection-{settings.engine}"),
             self._cluster,
             model=self._candidate if settings.llm else None,
             wait_policy=self._policy,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from earvox import storage
+from earvox import uris
 from earvox.engines import check_installed
 from earvox.errors import UserError
 from earvox.pipelines.settings import Languages, Settings, as_set
@@ -15,7 +15,7 @@ from earvox.training.plan import Habits, Plan
 if TYPE_CHECKING:
     from earvox.models.checkpoint import Checkpoint
 
-Folder = Annotated[str, Field(min_length=1), AfterValidator(storage.absolute)]
+Folder = Annotated[str, Field(min_length=1), AfterValidator(uris.absolute)]
 Logger = Literal["tensorboard", "csv", "json", "mlflow", "wandb"]
 LOGGER_PACKAGES = {"mlflow", "wandb"}
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from more_itertools import chunked
 
-from earvox import storage
+from earvox import storage, uris
 from earvox.blocks import block_samples
 from earvox.decoding.session import HISTORY_TOKENS
 from earvox.prompts import Pair
@@ -84,7 +84,7 @@ class StatesFeed:
 
     def _example(self, draw: int) -> Example:
         (row,) = self.table.slice(self.order.chain(draw), 1).to_pylist()
-        with storage.open_file(storage.join(self.folder, row["file"])) as file:
+        with storage.open_file(uris.join(self.folder, row["file"])) as file:
             states = file.read_at(row["bytes"], row["offset"])
         pair, counts = Pair(*row["pair"]), row["state_counts"]
         return Example(draw, pair, row["deltas"], row["samples"], counts, states)

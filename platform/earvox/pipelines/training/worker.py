@@ -1,19 +1,24 @@
-"""What each Ray Train worker runs."""
+"""What each worker of a training runs."""
 
 import gc
 import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from earvox import storage
+from earvox import uris
 from earvox.errors import UserError
 from earvox.pipelines.cluster import require_shared
 from earvox.pipelines.training import feeding
 from earvox.pipelines.training.courses import Course, candidate_uri
 from earvox.records import Rejection
 
+if TYPE_CHECKING:
+    from earvox.learner.learner import Progress
+
 CHECKPOINT = "checkpoint.safetensors"
+Read = Callable[[range], Iterable[list[list[Any]]]]  # a worker's passes for each of these updates
 
 
 @dataclass(frozen=True)
@@ -24,35 +29,40 @@ class Assignment:
     threads: int
     zero: int
     offload: bool
-    feed: Any  # Ray's reference to a Feed
-    news: Any  # a Ray queue to the driver, for Progress, a Rejection or a UserError
 
 
-def work(config: dict[str, Assignment]) -> None:
-    (assignment,) = config.values()
-    try:
-        _train(assignment)
-    except UserError as error:  # Raised, it would only make Ray start the workers again.
-        assignment.news.put(error)
-
-
-def _train(job: Assignment) -> None:
+def work(config: dict[str, Any]) -> None:
+    """Under Ray Train. `news` is a queue to the driver, for Progress, Rejection and UserError."""
     import ray.train.torch
+
+    job, feed, news = config["assignment"], ray.get(config["feed"]), config["news"]
+    rank, device = (
+        (context := ray.train.get_context()).get_world_rank(),
+        ray.train.torch.get_device(),
+    )
+    feed = replace(feed, order=replace(feed.order, workers=context.get_world_size()))
+    if device.index is not None:  # DeepSpeed goes by it, and Ray sorts GPU 10 before GPU 2.
+        os.environ["LOCAL_RANK"] = str(device.index)
+    read = partial(feeding.stream, feed, rank=rank, device=device.type)
+    try:
+        for item in train(job, feed.order.passes, read, rank, str(device)):
+            news.put(item)
+    except UserError as error:  # Raised, it would only make Ray start the workers again.
+        news.put(error)
+
+
+def train(
+    job: Assignment, passes: int, read: Read, rank: int = 0, device: str = "cpu"
+) -> Iterator["Progress | Rejection"]:
     import torch
 
     from earvox.learner import files, optimizers
 
     torch.set_num_threads(job.threads)
-    rank, feed = (context := ray.train.get_context()).get_world_rank(), ray.get(job.feed)
-    feed = replace(feed, order=replace(feed.order, workers=context.get_world_size()))
-    passes = feed.order.passes
-    plan, checkpoint = job.course.plan, storage.join(job.folder, CHECKPOINT)
-    device, mistakes = ray.train.torch.get_device(), []
-    if device.index is not None:  # DeepSpeed goes by it, and Ray sorts GPU 10 before GPU 2.
-        os.environ["LOCAL_RANK"] = str(device.index)
+    plan, checkpoint, mistakes = job.course.plan, uris.join(job.folder, CHECKPOINT), []
     try:
         require_shared(job.folder)
-        networks, state = job.course.load(str(device)), files.read_checkpoint(checkpoint)
+        networks, state = job.course.load(device), files.read_checkpoint(checkpoint)
     except UserError as error:
         mistakes.append(error)
     # If one worker alone gave up, the others would wait for it.
@@ -71,8 +81,10 @@ def _train(job: Assignment) -> None:
     if learner.done == plan.updates:
         return
     gc.freeze()  # Otherwise each full collection walks all of the libraries' objects.
-    for examples in feeding.stream(feed, range(learner.done, plan.updates), rank, device.type):
-        progress = learner.learn([_usable(own, job.news) for own in examples])
+    for examples in read(range(learner.done, plan.updates)):
+        yield from (one for own in examples for one in own if isinstance(one, Rejection))
+        usable = [[one for one in own if not isinstance(one, Rejection)] for own in examples]
+        progress = learner.learn(usable)
         # The candidate comes first, because a run that resumes does not repeat this update.
         if learner.done in plan.candidate_updates and (weights := learner.weights()) and not rank:
             networks.write(candidate_uri(job.folder, learner.done), weights)
@@ -80,11 +92,4 @@ def _train(job: Assignment) -> None:
         if due and (state := learner.state()) and not rank:
             files.write_checkpoint(checkpoint, state)
         if not rank:
-            job.news.put(progress)
-
-
-def _usable(examples: list[Any], news: Any) -> list[Any]:
-    for example in examples:
-        if isinstance(example, Rejection):
-            news.put(example)
-    return [example for example in examples if not isinstance(example, Rejection)]
+            yield progress
