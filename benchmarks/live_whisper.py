@@ -5,6 +5,7 @@ Each recording of CORPUS is a stream, in blocks of 2 s and without voice activit
 
 import gc
 import itertools
+import logging
 import tempfile
 import time
 from collections import defaultdict
@@ -52,6 +53,7 @@ def lag(steps: list[Step], reference: str) -> float:
 def main(
     corpus: str, model: str, source: str, count: int, frames: int, confidence: list[float]
 ) -> None:
+    logging.disable(logging.WARNING)
     translator = Translator(model, device="cpu").load()
     with tempfile.TemporaryDirectory() as scratch:
         asr = stock_whisper.load(model, source, Path(scratch))

@@ -6,6 +6,7 @@ It takes about an hour on two cores. Name some PARTS to run only those.
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ HERE = Path(__file__).parent
 PYTHON = sys.executable
 PARTS = "synthesis", "vllm", "sweep", "training", "streams", "whisper", "interfaces"
 # Utterances for synthesis, sweeps and training; streams in the first trial; repeats.
-COUNTS = {"miniature": (48, 32, 48, 32, 2), "tenth": (6, 4, 8, 4, 1), "7b": (256, 128, 256, 64, 2)}
+COUNTS = {"miniature": (48, 32, 48, 80, 2), "tenth": (6, 4, 8, 2, 1), "7b": (256, 128, 256, 64, 2)}
 
 
 def commands(
@@ -40,17 +41,17 @@ def commands(
         yield [*launch.split(), "training.py", *own, "--count", trained, *["--no-zero"] * core]
     elif part == "streams":
         script = "streams_in_process.py" if core or size == "7b" else "streams.py"
-        yield [script, *adapted, "--first", streams]
+        yield [script, *adapted, "--first", streams, "--seconds", 16]
     elif part == "whisper" and speech and size == "miniature" and not core:
         yield ["live_whisper.py", Path(speech[0]).absolute(), "--from", speech[1]]
     elif part == "interfaces" and size == "miniature" and not core:
         yield ["interfaces.py", *adapted]
 
 
-def call(*arguments: object) -> bool:
+def call(*arguments: object, check: bool = False) -> bool:
     command = [PYTHON, *map(str, arguments)]
     click.secho(" ".join(command[1:]), bold=True)
-    return not subprocess.run(command, cwd=HERE, check=False).returncode
+    return not subprocess.run(command, cwd=HERE, check=check).returncode
 
 
 def prepared(out: Path, size: str, adapter: Path | None) -> tuple[object, Path]:
@@ -59,12 +60,13 @@ def prepared(out: Path, size: str, adapter: Path | None) -> tuple[object, Path]:
         with fresh_corpus(1200) as manifest:
             chains, jobs = manifest.with_name("chains"), HERE.parent / "jobs"
             options = "--model", "miniature", "--to", "de", "--out", chains
-            call(jobs / "synthesize.py", manifest, *options)
-            call(jobs / "train.py", chains, "--candidates", 1, "--out", adapter)
+            call(jobs / "synthesize.py", manifest, *options, check=True)
+            call(jobs / "train.py", chains, "--candidates", 1, "--out", adapter, check=True)
     if size == "miniature":
         return size, adapter
-    if not (out / size).exists():
-        call("enlarge.py", out / size, "--size", size, "--adapter", adapter)
+    if not (out / size / "adapter" / "earvox.json").exists():
+        shutil.rmtree(out / size, ignore_errors=True)
+        call("enlarge.py", out / size, "--size", size, "--adapter", adapter, check=True)
     return out / size / "model", out / size / "adapter"
 
 
@@ -96,6 +98,10 @@ def main(
     core: bool,
     seed: int,
 ) -> None:
+    if core and not adapter:
+        raise click.UsageError("training an adapter needs Ray; with --core, give --adapter")
+    if "7b" not in sizes:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     out.mkdir(parents=True, exist_ok=True)
     (stated := out / "figures.jsonl").write_text("")
     os.environ |= {figures.VARIABLE: str(stated), SEED_VARIABLE: str(seed)}

@@ -18,7 +18,7 @@ from torch import Tensor
 from earvox.audio import RATE
 from earvox.blocks import cut
 from earvox.engine import Work
-from earvox.engines.transformers_engine import dtype_for
+from earvox.engines.precision import dtype_for
 from earvox.languages import language_name
 from earvox.models import onednn
 from earvox.models.checkpoint import Checkpoint
@@ -131,6 +131,8 @@ class StockTransformers:
             device_map=device,
         )
         onednn.speed_up(self._model)
+        # Omni's thinker would make logits for every position of a prompt.
+        self._model.lm_head.register_forward_pre_hook(lambda _, states: states[0][:, -1:])
         self._work = Work()
 
     def work(self) -> Work:

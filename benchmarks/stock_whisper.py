@@ -4,7 +4,6 @@ It has the best settings that we found: the encoder in CTranslate2's int8, one b
 alignment heads, and nothing of its server around it.
 """
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,6 @@ from earvox.records import Step
 
 
 def load(model: str, source: str, scratch: Path) -> SimulStreamingASR:
-    logging.disable(logging.WARNING)
     folder = snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     TransformersConverter(folder, copy_files=["tokenizer.json"]).convert(str(scratch), force=True)
     config = WhisperLiveKitConfig(

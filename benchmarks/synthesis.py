@@ -6,6 +6,7 @@ Models are loaded before the clock starts. interfaces.py times whole processes.
 import gc
 import os
 import time
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -13,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import click
+import torch
 
 import enlarge
 import stock_synthesis
@@ -56,8 +58,9 @@ def load_stock(checkpoint: Checkpoint, engine: str, device: str, count: int) -> 
         # The first warms up. An utterance has about four prefixes.
         for translator.batch_size in (sizes[0], *(size for size in sizes if size <= 4 * count)):
             started = time.perf_counter()
-            stock(translator, *CASES[0], manifest)
-            seconds[translator.batch_size] = time.perf_counter() - started
+            with suppress(torch.OutOfMemoryError):
+                stock(translator, *CASES[0], manifest)
+                seconds[translator.batch_size] = time.perf_counter() - started
     translator.batch_size = min(seconds, key=seconds.__getitem__)
     click.echo(f"The stock script's best batch size is {translator.batch_size}.")
     return translator

@@ -61,7 +61,7 @@ def ours(
     kind = partial(optimizers.Zero, stage=2, offload=False) if zero else optimizers.Plain
     family, model = load_for_training(checkpoint, DEVICE)
     layers, head = (
-        sum(p.numel() for p in m.parameters()) for m in (model.model.layers, model.lm_head)
+        sum(p.numel() for p in m.parameters()) for m in (model.model.layers[:-1], model.lm_head)
     )
     learner = AdapterLearner(family, model, plan, partial(kind, passes=order.passes))
     encoder, parts = load_encoder(checkpoint, DEVICE), [None] * workers
@@ -80,6 +80,7 @@ def ours(
     for update in range(plan.updates):
         done = learner.learn([list(map(example, draws)) for draws in order.draws(update, rank)])
         # A frozen weight takes a product and a sum on the way forward, and again on the way back.
+        # The last layer, attention and LoRA itself are left out.
         operations += 4 * (layers * done.positions + head * done.supervised_tokens)
     ended = time.perf_counter()
     return ended - started, operations / (ended - encoded)
@@ -128,6 +129,7 @@ def main(model: str, count: int, epochs: int, repeats: int, zero: bool) -> None:
         lessons, samples = fresh_lessons(size)
         for protocol, seconds in found.items():
             plan = Plan(protocol, 2.0, max(1, passes * size // BATCH), BATCH, 1e-4, 32, 0.0, 0, 1)
+            gc.collect()  # The last round's models are in cycles.
             gc.freeze()
             mine = ours(checkpoint, plan, lessons, samples, zero)
             seconds.append((*mine, stock(checkpoint, plan, lessons, passes, zero)))

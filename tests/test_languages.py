@@ -18,7 +18,9 @@ def test_spellings(code, spellings):
     assert {language_code(spelling) for spelling in spellings} == {code}
 
 
-@pytest.mark.parametrize("spelling", ["", "xx", "und", "German Shepherd", "de,zh", "\udce9"])
+@pytest.mark.parametrize(
+    "spelling", ["", "xx", "und", "German Shepherd", "de,zh", "Danobié", "\udce9"]
+)
 def test_what_is_no_language(spelling):
     with pytest.raises(UserError, match="not a language"):
         language_code(spelling)

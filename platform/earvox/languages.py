@@ -25,7 +25,7 @@ def _by_name(spelling: str) -> langcodes.Language | None:
     except LookupError:
         return None
     # The search also matches on a name's first words, which would be a guess.
-    whole = spelling.isalpha() or spelling.casefold() in (
+    whole = (spelling.isascii() and spelling.isalpha()) or spelling.casefold() in (
         found.language_name("en").casefold(),
         f"{spelling.split()[0]} chinese".casefold(),  # FLEURS has Mandarin and Cantonese Chinese.
     )

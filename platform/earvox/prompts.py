@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Final, Literal, NamedTuple, Protocol
+from typing import Any, Final, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -91,6 +91,11 @@ def mel_frames(block: Block) -> int:
     return -(-len(block.samples) // HOP)
 
 
+def audio_tokens(frames: Any) -> Any:
+    """Omni's, for a number of mel frames or a tensor of such numbers."""
+    return (frames + 1) // 4
+
+
 class ChatPrompter:
     """ChatML, with each block's audio tokens among the text's."""
 
@@ -102,7 +107,7 @@ class ChatPrompter:
         self._encode = cache(vocabulary.encode)
 
     def width(self, block: Block) -> int:
-        return (mel_frames(block) + 1) // 4
+        return int(audio_tokens(mel_frames(block)))
 
     def single_turn(self, pair: Pair, blocks: Sequence[Block], *, final: bool) -> Prompt:
         return (*self._opening(pair), *blocks, *self._question(final))

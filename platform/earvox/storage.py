@@ -2,12 +2,14 @@
 
 import io
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
@@ -185,3 +187,14 @@ def delete(uri: str) -> None:
     lease.check(uri)
     system, path = locate(uri)
     system.delete_file(path)
+
+
+def local_copy(folder: str, local: Path) -> str:
+    """Of a folder on S3, made once for all of a machine's processes."""
+    with filelock.FileLock(f"{local}.lock"):
+        if not local.exists():
+            system, path = locate(folder)
+            partial = tempfile.mkdtemp(dir=local.parent)
+            fs.copy_files(path, partial, source_filesystem=system)
+            Path(partial).rename(local)
+    return str(local)

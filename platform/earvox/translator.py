@@ -18,7 +18,7 @@ from earvox.engine import Engine, Waiter
 from earvox.engines import Device, EngineName, check_engine, default_engine, local_gpu_bytes
 from earvox.engines.loading import load_engine, load_waiter
 from earvox.errors import UserError
-from earvox.models import checkpoint, defaults
+from earvox.models import defaults
 from earvox.models.adapter import find_adapter
 from earvox.models.wait_policy import find_wait_policy
 from earvox.records import Step
@@ -47,20 +47,12 @@ class Translator:
         self._device = None if device == "auto" else device
         name, waiting = (os.fspath(given) if given else None for given in (model, wait_policy))
         self._wait_policy = find_wait_policy(waiting, name)
-        named = (
-            checkpoint.find(name) if name else defaults.base_of(self._adapters, self._wait_policy)
-        )
-        self.checkpoint = named or self._default_model()
-        for found in filter(None, [*self._adapters, self._wait_policy]):
-            found.check_base(self.checkpoint)
+        gpu_bytes = (lambda: 0) if device == "cpu" else local_gpu_bytes
+        self.checkpoint = defaults.model(name, self._adapters, self._wait_policy, gpu_bytes)
+        defaults.check_trained(self.checkpoint, [*self._adapters, self._wait_policy])
         if self._engine_name:
             check_engine(self._engine_name, self.checkpoint)
         self._lock = threading.RLock()
-
-    def _default_model(self) -> checkpoint.Checkpoint:
-        name = checkpoint.default_model(0 if self._device == "cpu" else local_gpu_bytes())
-        log.info("No --model was given; taking %s.", name)
-        return checkpoint.find(name)
 
     @cached_property
     def _hardware(self) -> tuple[EngineName, Device]:
@@ -153,7 +145,11 @@ class Stream:
         return steps
 
     def _hear(self, packet: np.ndarray | None) -> None:
-        self._session.pending += self._ear.flush() if packet is None else self._ear.push(packet)
+        if packet is None:
+            self._session.pending += self._ear.flush()
+            return
+        for part in np.split(packet, range(RATE, len(packet), RATE)):  # Ctrl-C then loses none.
+            self._session.pending += self._ear.push(part)
 
     def _add(self, steps: list[Step]) -> None:
         self._undelivered += steps

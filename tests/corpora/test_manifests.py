@@ -124,3 +124,9 @@ def test_lhotse(write, read):
     assert clipped.transcript is None
     assert "not a complete" in broken.reason
     assert "mixed cut" in mixed.reason
+
+
+@pytest.mark.parametrize("offset", ["1,200.5", "1.200,5", "1\u00a0200,5", "1'200.50"])
+def test_a_time_with_its_thousands_marked(tmp_path, offset):
+    (manifest := tmp_path / "m.tsv").write_text(f"audio\toffset\na.wav\t{offset}\n", "utf-8")
+    assert [u.audio.offset_seconds for u in read_corpora([manifest])] == [1200.5]

@@ -13,7 +13,7 @@ from earvox.engine import ProposalRequest, ScoreRequest
 from earvox.errors import UserError
 from earvox.learner.networks import NewBestow
 from earvox.learner.optimizers import Plain
-from earvox.models import paths
+from earvox.models import onednn, paths
 from earvox.models.bestow.config import BestowConfig
 from earvox.models.checkpoint import find_pretrained
 from earvox.models.shapes import SIZES
@@ -142,3 +142,13 @@ def test_a_path_prompt_reads_back():
     one, two = (Block(own.samples) for own in TAKES[:2])
     prompt = path_prompt("yue", [Turn(one, (5, 0))], two, final=True)
     assert Path.of((*prompt, 7)) == Path("yue", (one, two), (5, 0, 7), (1, 1, 3, 3))
+
+
+def test_it_translates_with_its_weights_packed_as_a_large_ones_are(tmp_path, monkeypatch):
+    networks = new_bestow("miniature")
+    networks.write(str(tmp_path), networks.learner(partial(Plain, passes=1)).weights())
+    heard, texts = speeches(1, 151, 1)[0].samples[:32_000], []
+    for least in (onednn.LEAST_WEIGHTS, 1):
+        monkeypatch.setattr(onednn, "LEAST_WEIGHTS", least)
+        texts.append(whole(Translator(tmp_path), heard, "fr", policy="learned", value=99))
+    assert texts[0] == texts[1]

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ from earvox.errors import BadRecord
 
 QUEUED_CHUNKS = 8192  # some minutes of a pipe's audio
 QUEUED_FILE_CHUNKS = 512  # which are far longer
+PIECE_SECONDS, MOST_SAMPLES = 3.0, 2**22
 
 
 class ReadAhead:
@@ -37,16 +39,18 @@ class ReadAhead:
         if self._first is None:
             raise BadRecord("empty: there are no samples")
 
-    def pieces(self, most_samples: int) -> Iterator[np.ndarray]:
-        """All that has arrived each time. The first are short, so that text comes soon."""
-        taken = 0
+    def pieces(self) -> Iterator[np.ndarray]:
+        """What has arrived, in pieces that grow for as long as the caller is quick with them."""
+        wanted = 0
         while (chunk := self._next()) is not None:
             chunks, count = [chunk], len(chunk)
-            while count < min(taken, most_samples) and self._has_samples():
+            while count < wanted and self._has_samples():
                 chunks.append(chunk := self._queue.get())
                 count += len(chunk)
-            taken += count
+            started = time.monotonic()
             yield np.concatenate(chunks)
+            is_quick = time.monotonic() - started < PIECE_SECONDS
+            wanted = min(2 * count, MOST_SAMPLES) if is_quick else count // 2
 
     def _has_samples(self) -> bool:
         return bool(self._queue.queue) and isinstance(self._queue.queue[0], np.ndarray)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from earvox.errors import UserError
+from earvox.lists import comma_list
 
 Decorator = Callable[[Any], Any]
 
@@ -15,7 +16,7 @@ class CommaList(click.ParamType):
     name = "a,b"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[str]:
-        if not (items := [item.strip() for item in value.split(",") if item.strip()]):
+        if not (items := comma_list(value)):
             self.fail("the list is empty.", param, ctx)
         return items
 

@@ -13,9 +13,6 @@ if TYPE_CHECKING:
     from earvox.records import Step
     from earvox.translator import Stream
 
-# A file is translated this far ahead for each utterance of the model's batch: 4 minutes with Omni.
-AHEAD_SAMPLES = 2**16
-
 
 @click.command()
 @click.argument("file", metavar="FILE|-")
@@ -58,8 +55,8 @@ def translate(file: str, form: str, **given: Any) -> None:
         chunks = ReadAhead(_open(file))
         translator = Translator(**loading)
         chunks.wait_for_audio()
-        pieces = chunks.pieces(translator.checkpoint.abilities.batch_size * AHEAD_SAMPLES)
-        write_steps(_steps(translator.session(**given), pieces), form, given["to"], sys.stdout)
+        steps = _steps(translator.session(**given), chunks.pieces())
+        write_steps(steps, form, given["to"], sys.stdout)
     except BadRecord as reason:
         hint = "; a pipe has to carry a container, as with ffmpeg -f wav" if file == "-" else ""
         raise UserError(f"{'standard input' if file == '-' else file}: {reason}{hint}") from reason

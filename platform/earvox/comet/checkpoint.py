@@ -10,7 +10,6 @@ from huggingface_hub.errors import HFValidationError
 from earvox import storage, uris
 from earvox.comet.environment import cache_folder
 from earvox.errors import UserError
-from earvox.models.checkpoint import _copy
 
 # unbabel-comet's layout: it takes the model's class from the settings.
 WEIGHTS, SETTINGS = "checkpoints/model.ckpt", "hparams.yaml"
@@ -33,7 +32,7 @@ class CometCheckpoint:
             return Path(self.weights)
         cache_folder().mkdir(parents=True, exist_ok=True)
         root = _root(self.weights)
-        local = _copy(root, cache_folder() / f"comet-model-{self.revision}")
+        local = storage.local_copy(root, cache_folder() / f"comet-model-{self.revision}")
         return Path(local + self.weights.removeprefix(root))
 
 

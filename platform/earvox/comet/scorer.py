@@ -38,10 +38,6 @@ class Scorer:
             raise UserError(f"unbabel-comet failed on {self._name} ({self._cause()})")
         return list(json.loads(reply))
 
-    def close(self) -> None:
-        self._process.communicate()
-        self._log.close()
-
     def _cause(self) -> str:
         if (status := self._process.wait()) < 0:
             return f"ended by signal {-status}, perhaps for lack of memory"

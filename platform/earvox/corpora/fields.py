@@ -16,6 +16,8 @@ REFERENCE = re.compile(r"references?\.(.+)|references?_(?!id$)([a-z]{2})")
 MAX_SECONDS = 10**7
 # With three digits after it, a comma might separate thousands.
 DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d+,\d+")
+# As a spreadsheet shows it: 1,200.5, 1.200,5 or 1 200,5.
+GROUPED = re.compile(r"(?P<whole>\d{1,3}([.,\s'])\d{3}(?:\2\d{3})*)(?!\2)[.,](?P<rest>\d+)")
 
 
 def utterance(row: Row, audio: AudioSource) -> Utterance:
@@ -45,6 +47,8 @@ def seconds(row: Row, key: str) -> float | None:
     if (text := row.text(key)) is None and not isinstance(row.fields.get(key), list | dict):
         return None
     text = text or str(row.fields[key])
+    if grouped := GROUPED.fullmatch(text):
+        text = f"{grouped['whole'].replace(grouped[2], '')}.{grouped['rest']}"
     try:
         value = float(text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:

@@ -9,6 +9,7 @@ from earvox.corpora import commonvoice, formats
 from earvox.corpora.corpus import Corpus, Record, unknown_split
 from earvox.corpora.ids import Ids, encodable
 from earvox.errors import UserError
+from earvox.lists import comma_list
 from earvox.records import Utterance
 
 
@@ -65,7 +66,7 @@ def _open(addresses: Sequence[str]) -> list[Corpus]:
 
 
 def _start(corpora: Sequence[Corpus], split: str | None) -> list[Iterator[Record]]:
-    wanted = [name.strip() for name in (split or "").split(",") if name.strip()]
+    wanted = comma_list(split or "")
     for name in wanted:
         if not any(corpus.matching(name) for corpus in corpora):
             raise unknown_split(name, corpora)

@@ -10,7 +10,6 @@ from more_itertools import split_after
 from earvox.decoding.batching import decide
 from earvox.decoding.session import Memory, Session
 from earvox.engine import Engine, Waiter
-from earvox.languages import UNSPACED
 from earvox.records import Step
 
 MOST_SEGMENTS = 32  # at once, over all sessions
@@ -53,6 +52,6 @@ def continued(
     """A new session's steps and memory, had it gone on from a sentence that left `before`."""
     if not after.started:
         return list(steps), after._replace(started=before.started, space_due=before.space_due)
-    space = " " * (before.started and (language not in UNSPACED or before.space_due))
+    space = " " * before.owes_space(language)
     first = next(step for step in steps if step.text)
     return [replace(s, text=space + s.text) if s is first else s for s in steps], after

@@ -51,6 +51,10 @@ class Memory(NamedTuple):
     started: bool = False
     space_due: bool = False
 
+    def owes_space(self, language: str) -> bool:
+        """Whether the next text starts with one, whatever the model writes."""
+        return self.started and (language not in UNSPACED or self.space_due)
+
 
 class Session:
     def __init__(self, prompter: Prompter, setup: Setup) -> None:
@@ -160,9 +164,8 @@ class Session:
         if not units:
             return ""
         raw = self._prompter.vocabulary.text(tokens)
-        space = self._started and (
-            self._spaced or self._space_due or (raw[0].isspace() and self._units > 0)
-        )
+        owed = self.memory().owes_space(self.setup.pair.target)
+        space = owed or (raw[0].isspace() and self._units > 0)
         self._started, self._space_due = True, raw[-1].isspace()
         return " " * space + "".join(units)
 

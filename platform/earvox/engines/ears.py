@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from earvox.blocks import Block
 from earvox.engines.encoder import CachedEncoder, states_cache
-from earvox.engines.transformers_engine import dtype_for
+from earvox.engines.precision import dtype_for
 from earvox.models import onednn
 from earvox.models.bestow import conformer
 from earvox.models.bestow.conformer import Carry, Conformer

@@ -46,7 +46,8 @@ def load_engine(
             from earvox.engines.vllm_engine import VllmEngine
 
             return VllmEngine(checkpoint, device, tensor_parallel, adapters)
-        from earvox.engines.transformers_engine import TransformersEngine, dtype_for
+        from earvox.engines.precision import dtype_for
+        from earvox.engines.transformers_engine import TransformersEngine
 
         if checkpoint.abilities.family == BESTOW:
             from earvox.engines.bestow_engine import BestowEngine
@@ -61,7 +62,7 @@ def load_family(checkpoint: Checkpoint) -> "Family":
 
 
 def load_for_training(checkpoint: Checkpoint, device: str) -> tuple["Family", Any]:
-    from earvox.engines.transformers_engine import dtype_for
+    from earvox.engines.precision import dtype_for
 
     family = load_family(checkpoint)
     with loading("transformers", checkpoint, device):

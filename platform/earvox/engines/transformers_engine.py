@@ -22,6 +22,7 @@ from earvox.engine import (
 from earvox.engines.decoder import Decoder
 from earvox.engines.lora import Adapters
 from earvox.engines.picking import choose, drafts, scores
+from earvox.engines.precision import dtype_for
 from earvox.models import onednn
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
@@ -29,8 +30,6 @@ from earvox.models.family import Family
 from earvox.prompts import prompt_length
 from earvox.records import BASE
 
-# On an H100 torch prefers it, but it plans anew for each shape, and ours rarely repeat.
-torch.backends.cuda.enable_cudnn_sdp(False)
 LOGIT_ROWS = 512  # Logits are as wide as the vocabulary: 311 MB for this many rows of the 7B.
 ROWS_PER_ENCODER_BATCH = {"cpu": 32, "cuda": 128}
 # Finished rows are dropped from a batch once they are this share of it, since that copies states.
@@ -160,18 +159,3 @@ class TransformersEngine:
                 decoding = decoding.keep(kept) if decoding else go_on(live)
                 tokens, rows = tokens[kept], [rows[row] for row in live]
             hidden = self._decoder.step(decoding, tokens)
-
-
-def dtype_for(device: str, *, training: bool = False) -> torch.dtype:
-    """Half precision on a GPU only: without hardware support it is hundreds of times slower."""
-    if device == "cpu":
-        return torch.float32
-    if torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.bfloat16
-    return torch.float32 if training else torch.float16  # Training would need loss scaling.
-
-
-def autocast_for(device: torch.device) -> torch.autocast:
-    """The precision in which a wait policy is both trained and run."""
-    half = dtype_for(device.type, training=True) == torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16, enabled=half)

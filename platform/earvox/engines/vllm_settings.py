@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from earvox.engines.transformers_engine import dtype_for
+from earvox.engines.precision import dtype_for
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.family import Family

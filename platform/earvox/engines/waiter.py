@@ -8,7 +8,7 @@ import torch
 from earvox import storage, uris
 from earvox.engine import ScoreRequest, Verdict, in_batches
 from earvox.engines.ears import Ears
-from earvox.engines.transformers_engine import autocast_for
+from earvox.engines.precision import autocast_for
 from earvox.models import paths
 from earvox.models.wait_network import WaitNetwork
 from earvox.models.wait_policy import WEIGHTS, WaitPolicy

@@ -11,7 +11,7 @@ from torch import Tensor
 from earvox import storage, uris
 from earvox.decoding.session import HISTORY_TOKENS
 from earvox.engines.loading import load_ears, load_for_training, loading
-from earvox.engines.transformers_engine import dtype_for
+from earvox.engines.precision import dtype_for
 from earvox.learner.adapter import AdapterLearner
 from earvox.learner.files import write_adapter
 from earvox.learner.learner import MakeOptimizer

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from earvox.audio import RATE
 from earvox.blocks import Block
-from earvox.engines.transformers_engine import autocast_for
+from earvox.engines.precision import autocast_for
 from earvox.models import paths
 from earvox.models.bestow import conformer
 from earvox.models.bestow.network import BestowNetwork

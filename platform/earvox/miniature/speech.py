@@ -10,8 +10,8 @@ import numpy as np
 import soundfile
 
 from earvox.miniature.language import PHRASES, SOURCE, TARGETS, Sentence, sentence
+from earvox.records import RATE
 
-RATE = 16_000
 CLIPS = Path(__file__).with_name("clips.ogg")
 CLIP_ENDS = CLIPS.with_suffix(".json")  # the sample at which each take ends
 # Which takes a speaker uses, and how much longer the pauses are.

@@ -64,6 +64,11 @@ class Abilities:
         return [pair for pair, why in refusals.items() if not why], refused
 
 
+def text_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The part of a config.json that describes the decoder."""
+    return dict(config.get("thinker_config", config).get("text_config", config))
+
+
 def _listed(codes: frozenset[str]) -> str:
     return ", ".join(sorted(codes))
 
@@ -74,7 +79,7 @@ def _omni(read: ReadJson) -> Abilities:
         frozenset(map(language_code, declared.get(side, OMNI_LANGUAGES)))
         for side in ("sources", "targets")
     )
-    text = read("config.json").get("thinker_config", {}).get("text_config", {})
+    text = text_config(read("config.json"))
     habits = SMALL_OMNI if text.get("hidden_size", SMALL_WIDTH) < SMALL_WIDTH else PAPER
     protocols: tuple[ProtocolName, ...] = SINGLE_TURN, MULTI_TURN
     trained = declared.get("trained_seconds", 30)

@@ -8,7 +8,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-import filelock
 import huggingface_hub as hub
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
 
@@ -51,7 +50,9 @@ class Pretrained:
         if folder is None:
             return self.name, self.revision
         if folder.startswith(uris.S3):
-            folder = _copy(folder, Path(tempfile.gettempdir(), f"earvox-model-{self.revision}"))
+            folder = storage.local_copy(
+                folder, Path(tempfile.gettempdir(), f"earvox-model-{self.revision}")
+            )
         return folder, None
 
     def file(self, name: str) -> str:
@@ -142,15 +143,3 @@ def digest(folder: str) -> str:
                 for offset in range(0, file.size(), max(2**16, file.size() // 64)):
                     hashed.update(file.read_at(2**16, offset))
     return hashed.hexdigest()[:40]
-
-
-def _copy(folder: str, local: Path) -> str:
-    from pyarrow import fs
-
-    with filelock.FileLock(f"{local}.lock"):
-        if not local.exists():
-            system, path = storage.locate(folder)
-            partial = tempfile.mkdtemp(dir=local.parent)
-            fs.copy_files(path, partial, source_filesystem=system)
-            Path(partial).rename(local)
-    return str(local)

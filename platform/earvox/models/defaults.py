@@ -1,7 +1,8 @@
 """How to decode where the user does not say: as the adapter was trained, or as needs none."""
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from earvox.blocks import MAX_BLOCK_SECONDS, MIN_BLOCK_SECONDS, block_samples
@@ -9,20 +10,39 @@ from earvox.decoding.session import HISTORY_TOKENS, Setup
 from earvox.errors import UserError
 from earvox.languages import language_code, target_code
 from earvox.models.adapter import Adapter, Card
-from earvox.models.checkpoint import Checkpoint, find
+from earvox.models.checkpoint import Checkpoint, default_model, find
 from earvox.models.wait_policy import WaitPolicy
 from earvox.policies import POLICIES, AlignAtt, Confidence, Learned, LocalAgreement, make_policy
 from earvox.prompts import Pair
 from earvox.records import BASE, OperatingPoint
 
+log = logging.getLogger(__name__)
 SHORTEST_SEGMENT_LIMIT = 10.0  # seconds, however short an adapter's recordings were
 
 
-def base_of(adapters: Sequence[Adapter], wait_policy: WaitPolicy | None) -> Checkpoint | None:
-    """The model that these name as their base."""
-    cards = (adapter.card for adapter in adapters)
-    named = next((find(c.base_model, c.base_revision) for c in cards if c.base_model), None)
-    return named or (wait_policy.base() if wait_policy else None)
+def model(
+    name: str | None,
+    adapters: Sequence[Adapter],
+    wait_policy: WaitPolicy | None,
+    gpu_bytes: Callable[[], int],
+) -> Checkpoint:
+    """The one that is named, else the base of what was trained, else the largest that fits."""
+    if name:
+        return find(name)
+    for card in (adapter.card for adapter in adapters):
+        if card.base_model:
+            return find(card.base_model, card.base_revision)
+    if wait_policy and (base := wait_policy.base()):
+        return base
+    log.info("No --model was given; taking %s.", name := default_model(gpu_bytes()))
+    return find(name)
+
+
+def check_trained(model: Checkpoint, parts: Sequence[Adapter | WaitPolicy | None]) -> list[str]:
+    """That they belong to the model. Returns what workers open to load them all."""
+    for part in (trained := [part for part in parts if part]):
+        part.check_base(model)
+    return [*model.places, *(part.uri for part in trained)]
 
 
 def check_policy(checkpoint: Checkpoint, policy: str) -> None:

@@ -15,7 +15,7 @@ from earvox.models import omni_tower
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.family import Attention, CacheShape, Heads
 from earvox.models.mel import log_mel
-from earvox.prompts import ChatPrompter, Prompter, mel_frames
+from earvox.prompts import ChatPrompter, Prompter, audio_tokens, mel_frames
 from earvox.vocabulary import Vocabulary
 
 # The published processor pads to 300 s. This much silence gives the same frames and floor.
@@ -76,7 +76,7 @@ class Omni:
         tokens = omni_tower.encode(
             model.audio_tower, padded, torch.tensor(lengths).to(weight.device)
         )
-        return list(tokens.split([omni_tower.audio_tokens(count) for count in frames]))
+        return list(tokens.split([audio_tokens(count) for count in frames]))
 
     def forward(self, model: Any, x: Tensor, attention: Attention) -> Tensor:
         decoder, size = model.model, self.cache_shape.head_size

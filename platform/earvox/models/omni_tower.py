@@ -1,18 +1,14 @@
 """Qwen2.5-Omni's audio tower, with all of its 2 s chunks in one attention call."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from earvox.prompts import audio_tokens
+
 CHUNK_FRAMES = 200  # The tower attends within chunks of this many mel frames only.
-
-Count = TypeVar("Count", int, Tensor)
-
-
-def audio_tokens(frames: Count) -> Count:
-    return (frames + 1) // 4
 
 
 def encode(tower: Any, mel: Tensor, frames: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import tenacity
+from more_itertools import chunked
 
 from earvox.comet import checkpoint
 from earvox.comet.scorer import Scorer
@@ -132,8 +133,7 @@ def _chunks(
     placement = cluster.place(cluster.device(hardware.device), hardware.replicas, 1)
     # Texts of like length need little padding.
     texts = sorted(triples, key=lambda triple: (sum(map(len, triple)), triple))
-    size = CHUNK[placement.device]
-    blocks = [packed(texts[start : start + size]) for start in range(0, len(texts), size)]
+    blocks = list(map(packed, chunked(texts, CHUNK[placement.device])))
     replicas = min(placement.replicas, len(blocks))
     results = data.from_blocks(blocks).map_batches(
         _Replica,

@@ -23,7 +23,6 @@ from earvox.pipelines.cluster import Cluster
 from earvox.pipelines.resumable import Resumable
 from earvox.pipelines.sweep import lead_in_for, refuse_trained_on
 from earvox.pipelines.sweep_settings import MAX_STREAMS, SweepSettings
-from earvox.policies import Learned
 from earvox.prompts import Pair
 from earvox.records import OperatingPoint, Rejection, Rollout, Utterance
 from earvox.runs.folder import RunFolder
@@ -52,8 +51,8 @@ def run(settings: SweepSettings, cluster: Cluster) -> tuple[dict[str, Any], scor
     ):
         for absent in (name for name in asked if name not in known):
             raise UserError(f"--{what} {absent}: the service has {', '.join(known)}")
-    if listing.get("wait_policy_revision") and not settings.given("policy"):
-        settings = settings.model_copy(update={"policy": [Learned.name]})
+    if listing.get("wait_policy_revision"):
+        settings = settings.with_wait_policy()
     points = [
         OperatingPoint(name, protocol, *policy)
         for name, policy in product(sorted(set(names)), dict.fromkeys(settings.policies()))

@@ -9,6 +9,7 @@ from earvox import audio
 from earvox.engine import Work
 from earvox.engines import Device, EngineName
 from earvox.engines.loading import load_engine, load_waiter
+from earvox.models import defaults
 from earvox.models.adapter import Adapter
 from earvox.models.checkpoint import Checkpoint
 from earvox.models.wait_policy import WaitPolicy
@@ -61,7 +62,7 @@ class Job(Resumable):
         self._cluster, self._adapters, self._wait_policy = cluster, adapters, wait_policy
         model = choices.choose_model(settings, self.earlier, cluster, adapters, wait_policy)
         # Files that the workers open, beside the audio.
-        self.needs = choices.check_trained(model, [*adapters, wait_policy])
+        self.needs = defaults.check_trained(model, [*adapters, wait_policy])
         choices.check_languages(model, self.inventory.languages or {settings.source}, settings.to)
         self._longest = settings.longest_seconds(model.abilities.max_seconds)
         self.checkpoint = model

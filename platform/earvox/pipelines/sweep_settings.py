@@ -62,18 +62,19 @@ class SweepSettings(CorpusJob, frozen=True):
             raise UserError("--paced sends audio to a service; add --endpoint URL")
 
     def resolved(self, adapters: Mapping[str, "Adapter"], wait_policy: "WaitPolicy | None") -> Self:
-        """With everything by its folder. A wait policy is swept unless others are named."""
+        """With everything by its folder."""
         folders = as_set([adapters[name].uri if name != BASE else name for name in self.adapter])
         changes: dict[str, Any] = {
             "adapter": folders,
             "engine": engine_for(self.engine, self.policy),
         }
         if wait_policy:
-            changes |= {
-                "wait_policy": wait_policy.uri,
-                "policy": self.given("policy") or [Learned.name],
-            }
-        return self.model_copy(update=changes)
+            changes["wait_policy"] = wait_policy.uri
+        return (self.with_wait_policy() if wait_policy else self).model_copy(update=changes)
+
+    def with_wait_policy(self) -> Self:
+        """That is swept unless others are named."""
+        return self.model_copy(update={"policy": self.given("policy") or [Learned.name]})
 
     def points(self, decoding: "Decoding") -> list[OperatingPoint]:
         by_uri = {adapter.uri: adapter for adapter in decoding.adapters}

@@ -10,6 +10,7 @@ from typing import Any
 from earvox.engines import engine_for
 from earvox.engines.loading import load_engine, load_waiter
 from earvox.errors import UserError
+from earvox.models import defaults
 from earvox.models.adapter import distinct
 from earvox.models.wait_policy import find_wait_policy
 from earvox.pipelines import choices
@@ -44,7 +45,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
         find_wait_policy(settings.wait_policy, settings.model),
     )
     checkpoint = choices.choose_model(settings, None, cluster, found, waiting)
-    needs = choices.check_trained(checkpoint, [*found, waiting])
+    needs = defaults.check_trained(checkpoint, [*found, waiting])
     settings = settings.model_copy(
         update={"engine": engine_for(settings.engine, [settings.policy])}
     )
@@ -82,8 +83,7 @@ def _application(settings: ServeSettings, cluster: Cluster, node: Callable[[], s
                 "upscale_delay_s": 2,
                 "downscale_delay_s": settings.scale_down_seconds,
             },
-            max_ongoing_requests=2 * most * settled.upload_lanes
-            + 16,  # The gateway refuses; a replica never does.
+            max_ongoing_requests=2 * most + 32,  # The gateway refuses; a replica never does.
             request_router_config={"request_router_class": ToHolder},
             health_check_period_s=2,
             max_constructor_retry_count=2,

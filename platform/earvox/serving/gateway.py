@@ -32,10 +32,10 @@ from earvox.serving.monitor import Monitor
 from earvox.serving.realtime import Realtime
 from earvox.serving.refusals import Refusal
 from earvox.serving.remote import Decoders
+from earvox.serving.service import Service
 from earvox.serving.settings import MAX_FRAME_BYTES, ServeSettings
 from earvox.serving.simulstream import Simulstream
 from earvox.serving.sockets import Connection
-from earvox.serving.streams import Service
 from earvox.serving.upload import Uploads
 
 PAGE = Path(__file__).with_name("page")

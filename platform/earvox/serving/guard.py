@@ -12,8 +12,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earvox.serving.refusals import Refusal
+from earvox.serving.service import Service
 from earvox.serving.settings import is_loopback
-from earvox.serving.streams import Service
 
 GUARDED = ("/v1/", "/metrics")  # The page and /healthz hold nothing secret.
 # A browser cannot set a socket's headers, so OpenAI's clients send the key as a subprotocol.

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from earvox.errors import UserError
 from earvox.languages import target_code
+from earvox.lists import comma_list
 from earvox.pipelines.settings import ModelChoice
 from earvox.prompts import ProtocolName
 
@@ -21,7 +22,7 @@ SHORTEST_KEY = 16
 
 
 def _split(value: object) -> object:
-    return [*filter(None, map(str.strip, value.split(",")))] if isinstance(value, str) else value
+    return comma_list(value) if isinstance(value, str) else value
 
 
 _List = Annotated[list[str], BeforeValidator(_split)]
@@ -57,9 +58,9 @@ class ServeSettings(ModelChoice, frozen=True):
     drain_seconds: float = Field(15, ge=0)
 
     @property
-    def upload_lanes(self) -> int:
-        """Segments of one upload that are translated at once. More would hold live streams up."""
-        return max(1, min(MOST_LANES, (self.streams_per_replica or 0) // 4))
+    def spare_lanes(self) -> int:
+        """Segments that all uploads share, beside one each. More would hold live streams up."""
+        return min(MOST_LANES, (self.streams_per_replica or 0) // 4)
 
     @property
     def url(self) -> str:

@@ -15,7 +15,8 @@ from earvox.decoding.session import Setup
 from earvox.serving.catalogue import Wishes
 from earvox.serving.decoder import Answer
 from earvox.serving.refusals import Refusal
-from earvox.serving.streams import Service, Stream
+from earvox.serving.service import Service
+from earvox.serving.streams import Stream
 
 SUBPROTOCOL = "realtime"  # A browser that offers its key as one needs another to be chosen.
 MAX_REASON_BYTES = 123

@@ -26,8 +26,9 @@ from earvox.serving.catalogue import Wishes
 from earvox.serving.decoder import Answer
 from earvox.serving.guard import refused
 from earvox.serving.refusals import Refusal
+from earvox.serving.service import Service
 from earvox.serving.settings import MAX_UPLOAD_BYTES
-from earvox.serving.streams import Emit, Service
+from earvox.serving.streams import Emit
 from earvox.subtitles import Cues
 
 MEDIA_TYPES = {"text": "text/plain", "srt": "text/plain", "vtt": "text/vtt"}

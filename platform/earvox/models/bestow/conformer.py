@@ -70,7 +70,7 @@ class Conformer(nn.Module):
         return self._layers(x, torch.from_numpy(visible).to(x.device))
 
     def start(self) -> Carry:
-        config, like = self.config, self.network.subsampling.linear.weight
+        config, like = self.config, self.network.subsampling.linear.bias
         layers, heads = config.num_hidden_layers, config.num_attention_heads
         return Carry(
             np.zeros(LEAD_FRAMES * FRAME, np.float32),

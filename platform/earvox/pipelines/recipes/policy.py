@@ -14,7 +14,6 @@ from earvox.pipelines.recipes.sections import Top
 from earvox.pipelines.training import policy_course, policy_job
 from earvox.pipelines.training.settings import PolicySettings
 from earvox.pipelines.training.source import Source
-from earvox.policies import Learned
 
 SECTION = "train_policy"
 ALIGNERS = {"model", "block_seconds"}  # keys that `align` has for itself
@@ -38,7 +37,7 @@ class PolicyRecipe:
         given |= {"chains": times, "out": uris.join(self.out, "trained")}
         self._training = top.job(PolicySettings, SECTION, given, {"chains"}, {"block_seconds"})
         self.sweeps = {
-            name: test.model_copy(update={"policy": test.given("policy") or [Learned.name]})
+            name: test.with_wait_policy()
             for name, test in top.sweeps(only("source", "to", "engine", "device")).items()
         }
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from earvox import storage, uris
 from earvox.errors import UserError
+from earvox.lists import comma_list
 from earvox.models import checkpoint
 from earvox.pipelines.recipes import document
 from earvox.pipelines.settings import Settings
@@ -136,7 +137,7 @@ def spelled_out(values: Mapping[str, Any], home: str) -> dict[str, Any]:
     found = dict(values)
     for key, value in values.items():
         if key in COMMA_LISTS and isinstance(value, str):
-            found[key] = [item.strip() for item in value.split(",")]
+            found[key] = comma_list(value)
         elif key == "corpora":
             found[key] = list(map(path, value if isinstance(value, list) else [value]))
         elif key == "split" and isinstance(value, list):

@@ -3,7 +3,7 @@
 from earvox.engines import check_engine
 from earvox.errors import UserError
 from earvox.models import checkpoint, defaults
-from earvox.models.abilities import SMALL_WIDTH
+from earvox.models.abilities import SMALL_WIDTH, text_config
 from earvox.models.bestow.config import BLOCK_SECONDS, FRAME_SECONDS, BestowConfig
 from earvox.models.checkpoint import Checkpoint, Pretrained, find_pretrained
 from earvox.models.shapes import SIZES
@@ -85,8 +85,7 @@ def _bestow(settings: PolicySettings, llm: Pretrained, source: Source) -> Bestow
 def _plan(
     settings: PolicySettings, model: Pretrained, block_seconds: float, source: Source
 ) -> PolicyPlan:
-    config = model.read("config.json")
-    text = config.get("thinker_config", config).get("text_config", config)
+    text = text_config(model.read("config.json"))
     width = text.get("conditioning", {}).get("width") or text.get("hidden_size", SMALL_WIDTH)
     size = settings.size or ("small" if width < SMALL_WIDTH else "paper")
     habits = POLICY_HABITS[size, bool(settings.llm)]
