@@ -7,11 +7,13 @@ import asyncio
 import json
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 import numpy as np
+import psutil
 import websockets
 
 import capacity
@@ -64,6 +66,26 @@ def most(name: str, urls: Sequence[str], first: int, seconds: float) -> int:
     return capacity.most(name, lambda *size: asyncio.run(_load(urls, *size)), first, seconds)
 
 
+def shares(server: psutil.Process, urls: Sequence[str], streams: int, seconds: float) -> str:
+    """Of the processor time, by kind of process, under this load."""
+
+    def spent() -> Counter[str]:
+        found = Counter({"Load generator": time.process_time()})
+        for child in server.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                title = " ".join(child.cmdline())
+                kind = next(
+                    (k for k in ("Decoder", "Gateway") if f":{k}" in title), "Serve and Ray"
+                )
+                found[kind] += sum(child.cpu_times()[:2])
+        return found
+
+    before = spent()
+    asyncio.run(_load(urls, streams, seconds))
+    used = spent() - before
+    return ", ".join(f"{kind} {own / used.total():.0%}" for kind, own in used.most_common())
+
+
 @click.command(help=__doc__)
 @click.option("--adapter", required=True, help="Multi-turn, of the miniature or its tenth size.")
 @click.option("--seconds", default=20.0, help="Of each trial.")
@@ -76,9 +98,10 @@ def main(adapter: str, seconds: float, first: int) -> None:
         with servers.simulstream(processor, copies, threads=1) as urls:
             found[name] = most(name, urls, first, seconds)
     replicas = ["--min-replicas", cores, "--max-replicas", cores, "--streams-per-replica", 4096]
-    with servers.earvox("--adapter", adapter, "--to", "de", "--no-vad", *replicas) as (url, _):
+    with servers.earvox("--adapter", adapter, "--to", "de", "--no-vad", *replicas) as (url, root):
         urls = [f"ws{url.removeprefix('http')}/v1/simulstream"]
         ours = most("earvox", urls, max(first, 2 * found["simulstream"]), seconds)
+        figures.state(f"Processor time at {ours} streams", shares(root, urls, ours or 1, seconds))
     for name, theirs in found.items():
         figures.state("Real-time streams", str(ours), f"{name}: {theirs}", [ours / max(1, theirs)])
 
