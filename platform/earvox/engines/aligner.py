@@ -6,8 +6,8 @@ import numpy as np
 import torch
 import transformers as hf
 from torch import Tensor
-from torchaudio.functional import forced_align, merge_tokens
 
+from earvox.alignment import ctc
 from earvox.audio import RATE
 from earvox.engine import Work
 from earvox.errors import BadRecord
@@ -46,9 +46,8 @@ class Aligner:
         self._seconds += (seconds := len(samples) / RATE)
         if chances.shape[1] < len(labels) + np.sum(np.diff(labels) == 0):
             raise BadRecord("the transcript is too long for its recording")
-        path, scores = forced_align(chances, torch.tensor([labels]), blank=self._blank)
-        spans = merge_tokens(path[0], scores[0].exp(), self._blank)
-        if np.mean([span.score for span in spans]) < LEAST_CHANCE:
+        spans = ctc.align(chances[0].numpy(), labels, self._blank)
+        if np.mean([span.chance for span in spans]) < LEAST_CHANCE:
             raise BadRecord("the transcript does not match the speech")
         frames, first = [], 0
         for word in spelled:

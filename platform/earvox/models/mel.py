@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import torch
 from torch import Tensor
-from torchaudio.transforms import MelScale, Spectrogram
+from transformers.audio_utils import mel_filter_bank
 
 from earvox.audio import RATE
 from earvox.blocks import Block
@@ -15,10 +15,15 @@ from earvox.prompts import HOP
 WINDOW = 400  # samples
 
 
+def filters(size: int, bins: int) -> Tensor:
+    """(frequencies, bins), for a transform of `size` samples."""
+    bank = mel_filter_bank(size // 2 + 1, bins, 0, RATE / 2, RATE, "slaney", "slaney")
+    return torch.from_numpy(bank).float()
+
+
 @cache
-def _transforms(bins: int, device: torch.device) -> tuple[Spectrogram, MelScale]:
-    scale = MelScale(bins, RATE, n_stft=WINDOW // 2 + 1, norm="slaney", mel_scale="slaney")
-    return Spectrogram(WINDOW, hop_length=HOP, power=None).to(device), scale.to(device)
+def _constants(bins: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    return torch.hann_window(WINDOW, device=device), filters(WINDOW, bins).to(device)
 
 
 def log_mel(blocks: Sequence[Block], bins: int, frames: int, device: torch.device) -> Tensor:
@@ -26,10 +31,10 @@ def log_mel(blocks: Sequence[Block], bins: int, frames: int, device: torch.devic
     padded = np.zeros((len(blocks), frames * HOP), np.float32)
     for row, block in zip(padded, blocks, strict=True):
         row[: len(block.samples)] = block.samples
-    spectrogram, scale = _transforms(bins, device)
-    spectrum = spectrogram(torch.from_numpy(padded).to(device))[..., :frames]
-    # MelSpectrogram would take each magnitude's root, which costs more than the transform.
-    power = scale(spectrum.real.square() + spectrum.imag.square())
+    (window, bank), samples = _constants(bins, device), torch.from_numpy(padded).to(device)
+    spectrum = torch.stft(samples, WINDOW, HOP, window=window, return_complex=True)[..., :frames]
+    # `abs` would take each magnitude's root, which costs more than the transform.
+    power = ((spectrum.real.square() + spectrum.imag.square()).mT @ bank).mT
     level = power.clamp(min=1e-10).log10()
     floor = level.amax((1, 2), keepdim=True) - 8
     return (torch.maximum(level, floor) + 4) / 4

@@ -14,10 +14,9 @@ import torch.nn.functional as F
 import transformers as hf
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from torchaudio.functional import melscale_fbanks
 
-from earvox.audio import RATE
 from earvox.blocks import Block
+from earvox.models.mel import filters
 from earvox.prompts import HOP
 
 FFT, WINDOW, EMPHASIS, FLOOR = 512, 400, 0.97, 2**-24  # those of the published checkpoints
@@ -119,7 +118,7 @@ def _whole(block: Block) -> np.ndarray:
 
 @cache
 def _filters(bins: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    bank = melscale_fbanks(FFT // 2 + 1, 0, RATE / 2, bins, RATE, "slaney", "slaney")
+    bank = filters(FFT, bins)
     window = F.pad(torch.hann_window(WINDOW, periodic=False), [(FFT - WINDOW) // 2] * 2)
     return window.to(device), bank.repeat_interleave(2, 0).to(device)  # for both complex parts
 
