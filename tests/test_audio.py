@@ -1,5 +1,6 @@
 import io
 import os
+import struct
 import threading
 
 import av
@@ -96,6 +97,13 @@ def test_channels(saved):
     assert not load(AudioSource(uri, channel=1)).any()
     with pytest.raises(BadRecord, match="no channel 2"):
         load(AudioSource(uri, channel=2))
+
+
+def test_tags_need_not_be_utf8(saved):
+    tags = b"LIST" + struct.pack("<I", 16) + b"INFOINAM" + struct.pack("<I", 4) + b"\xe9t\xe9\0"
+    plain = encode([sweep(1)])
+    tagged = plain.replace(b"data", tags + b"data", 1)
+    np.testing.assert_array_equal(load(AudioSource(saved(tagged))), load(AudioSource(saved(plain))))
 
 
 def test_joined_mp3s_may_change_rate(saved):
