@@ -1,6 +1,6 @@
 """Every benchmark in turn, each beside its baseline, and then one table.
 
-It takes about an hour on two cores. Name some PARTS to run only those.
+It takes about 80 minutes on two cores. Name some PARTS to run only those.
 """
 
 import json
